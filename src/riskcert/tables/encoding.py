@@ -1,0 +1,185 @@
+"""The fixed map from a table's row to a bounded row of numbers.
+
+The output has the scaled numbers, their missing indicators, one stand-in for the indicators that do not
+exist, and then for each category its levels and one stand-in for unseen levels.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskcert.tables.frames import number_arrays
+from riskcert.tables.levels import Level, level_codes, level_key
+from riskcert.tables.table import Kind, Table
+
+CAP = 6.0  # in scales from the centre: one wild cell must not shrink the rest of its row to nothing
+_ROUNDING = 1e-10  # summing 20,000 squares errs by less than 3e-12
+_BLOCK_CELLS = 2**16
+
+
+@dataclass(frozen=True)
+class NumberColumn:
+    name: str
+    kind: Kind
+    centre: float
+    scale: float
+    has_indicator: bool
+
+
+@dataclass(frozen=True)
+class CategoryColumn:
+    name: str
+    levels: tuple[Level, ...]
+
+    @cached_property
+    def codes(self) -> dict[str | None, int]:
+        return {level_key(level): code for code, level in enumerate(self.levels)}
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One output column in the user's terms.
+
+    A "number" or "date" is (value - centre) / scale, a date's value being days since 1970. "missing" marks an
+    empty number, and "level" a category's level (None for its empty cells). An "unseen" column is zero
+    throughout training; the one that all number columns share has no `column`.
+    """
+
+    name: str
+    role: Literal["number", "date", "missing", "level", "unseen"]
+    column: str | None
+    level: Level = None
+    centre: float = 0.0
+    scale: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """The matrix, and what happened to its rows.
+
+    `unseen` maps a column to the rows in which it has a level, or a gap, that training never saw.
+    `clipped` marks the rows whose numbers were pulled in.
+    """
+
+    X: Any
+    unseen: dict[str, NDArray[np.intp]]
+    clipped: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    numbers: tuple[NumberColumn, ...]
+    categories: tuple[CategoryColumn, ...]
+    clip: float
+    sparse: bool
+
+    @property
+    def radius(self) -> float:
+        return math.sqrt(self.clip**2 + len(self.categories)) * (1 + _ROUNDING)
+
+    @property
+    def number_width(self) -> int:
+        return len(self.numbers) + sum(column.has_indicator for column in self.numbers) + bool(self.numbers)
+
+    @property
+    def width(self) -> int:
+        return self.number_width + sum(len(column.levels) + 1 for column in self.categories)
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        features = [
+            Feature(c.name, "date" if c.kind == "date" else "number", c.name, centre=c.centre, scale=c.scale)
+            for c in self.numbers
+        ]
+        features += [
+            Feature(f"{c.name} (missing)", "missing", c.name) for c in self.numbers if c.has_indicator
+        ]
+        if self.numbers:
+            features.append(Feature("(unseen missing number)", "unseen", None))
+        for c in self.categories:
+            for level in c.levels:
+                name = f"{c.name} (missing)" if level is None else f"{c.name}={level}"
+                features.append(Feature(name, "level", c.name, level))
+            features.append(Feature(f"{c.name} (unseen)", "unseen", c.name))
+        return tuple(features)
+
+    def encode(self, table: Table) -> Encoded:
+        rows = table.frame.height
+        arrays = number_arrays(table, {column.name: column.kind for column in self.numbers})
+        X = np.zeros((rows, self.number_width if self.sparse else self.width))
+        clipped = np.zeros(rows, dtype=bool)
+        if arrays:
+            step = max(_BLOCK_CELLS // len(arrays), 1024)
+            for start in range(0, rows, step):
+                block = slice(start, start + step)
+                clipped[block] = self._write_numbers([values[block] for values in arrays], X[block])
+        unseen = {}
+        if arrays and X[:, self.number_width - 1].any():
+            for number, values in zip(self.numbers, arrays, strict=True):
+                if not number.has_indicator:
+                    unseen[number.name] = np.flatnonzero(np.isnan(values))
+
+        ones = np.empty((len(self.categories), rows), dtype=np.int64)
+        offset = self.number_width
+        for at, category in enumerate(self.categories):
+            codes = level_codes(table.frame[category.name], category.codes, len(category.levels))
+            unseen[category.name] = np.flatnonzero(codes == len(category.levels))
+            np.add(codes, offset, out=ones[at])
+            offset += len(category.levels) + 1
+        if self.sparse:
+            X = _compress(X, ones.T, self.width)
+        else:
+            np.put_along_axis(X, ones.T, 1.0, axis=1)
+        return Encoded(X, {name: found for name, found in unseen.items() if len(found)}, clipped)
+
+    def _write_numbers(
+        self, arrays: Sequence[NDArray[np.float64]], out: NDArray[np.float64]
+    ) -> NDArray[np.bool_]:
+        scaled, missing, squared_norms = scale_numbers(self.numbers, arrays)
+        shrink = self.clip / np.maximum(np.sqrt(squared_norms), self.clip)
+        clipped: NDArray[np.bool_] = (shrink < 1) | (np.abs(scaled).max(axis=0) == CAP)
+        scaled *= shrink
+        scaled += 0.0  # a -0.0 would not survive conversion to a sparse matrix, and so change the fingerprint
+        out[:, : len(scaled)] = scaled.T
+        if missing.any():
+            indicated = np.array([column.has_indicator for column in self.numbers])
+            out[:, len(scaled) : self.number_width - 1] = (missing[indicated] * shrink).T
+            # The stand-in has the norm of the indicators that it stands for.
+            out[:, self.number_width - 1] = np.sqrt(missing[~indicated].sum(axis=0)) * shrink
+        return clipped
+
+
+def scale_numbers(
+    columns: Sequence[NumberColumn], arrays: Sequence[NDArray[np.float64]]
+) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.float64]]:
+    """Scaled values and missing marks (columns by rows), and each row's squared norm with every mark counted."""
+    scaled = np.array(arrays)
+    with np.errstate(over="ignore"):
+        scaled -= np.array([[column.centre] for column in columns])
+        scaled /= np.array([[column.scale] for column in columns])
+    np.clip(scaled, -CAP, CAP, out=scaled)
+    missing = np.isnan(scaled)
+    squared_norms = np.zeros(scaled.shape[1])
+    if missing.any():
+        scaled[missing] = 0.0
+        squared_norms += missing.sum(axis=0)
+    # Column by column, so that a row's last bit never depends on the batch that it is in.
+    for squares in np.square(scaled):
+        squared_norms += squares
+    return scaled, missing, squared_norms
+
+
+def _compress(numbers: NDArray[np.float64], ones: NDArray[np.int64], width: int) -> Any:
+    from scipy.sparse import csr_matrix
+
+    rows, per_row = len(numbers), numbers.shape[1] + ones.shape[1]
+    data = np.hstack([numbers, np.ones(ones.shape)])
+    indices = np.hstack([np.broadcast_to(np.arange(numbers.shape[1]), numbers.shape), ones])
+    X = csr_matrix((data.ravel(), indices.ravel(), np.arange(rows + 1) * per_row), shape=(rows, width))
+    X.eliminate_zeros()
+    return X

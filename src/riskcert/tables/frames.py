@@ -1,0 +1,96 @@
+"""A caller's dataframe as a polars one, and its columns as numbers. pyarrow is not needed."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from riskcert.errors import InputError
+from riskcert.tables.inference import refuse_infinity, type_columns
+from riskcert.tables.names import listed, quoted
+from riskcert.tables.options import ReadOptions
+from riskcert.tables.table import Kind, Table, kind_of
+
+_MICROSECONDS_A_DAY = 86_400e6
+
+
+def to_polars(X: Any, choose: Callable[[list[str]], Mapping[str, str]]) -> pl.DataFrame:
+    """Convert the columns that `choose` picks: given X's names, it returns {new name: name in X}."""
+    if isinstance(X, np.ndarray) and X.ndim == 2:
+        columns = {f"x{at}": X[:, at] for at in range(X.shape[1])}
+        return pl.DataFrame([_from_array(new, columns[old]) for new, old in choose(list(columns)).items()])
+    if isinstance(X, pl.DataFrame):
+        return pl.DataFrame([X[old].alias(new) for new, old in choose(X.columns).items()])
+
+    import narwhals as nw
+
+    if repeated := [
+        name for name, count in Counter(map(str, getattr(X, "columns", ()))).items() if count > 1
+    ]:
+        raise InputError(f"X repeats the column names {listed(repeated)}. Give each column its own name.")
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        raise InputError(f"X is a {type(X).__name__}. Pass a pandas or polars DataFrame.")
+    keys = {str(key): key for key in frame.columns}
+    return pl.DataFrame(
+        [_from_narwhals(new, frame.get_column(keys[old])) for new, old in choose(list(keys)).items()]
+    )
+
+
+def _from_narwhals(name: str, column: Any) -> pl.Series:
+    import narwhals as nw
+
+    if column.dtype == nw.Datetime and column.dtype.time_zone:
+        column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    missing = column.is_null().to_numpy()
+    values = _from_array(name, (column.drop_nulls() if missing.any() else column).to_numpy())
+    if missing.any():
+        positions = pl.Series(np.cumsum(~missing) - 1).set(pl.Series(missing), None)
+        values = values.gather(positions)
+    if column.dtype in (nw.Categorical, nw.Enum):
+        return values.cast(pl.String).cast(pl.Categorical)
+    return values
+
+
+def _from_array(name: str, values: NDArray[Any]) -> pl.Series:
+    if values.dtype.kind in "mM":
+        values = values.astype(f"{values.dtype.kind}8[us]")
+    if values.dtype != object:
+        return pl.Series(name, values)
+    cells = values.tolist()
+    types = set(map(type, cells)) - {type(None)}
+    if len(types) > 1 and not all(issubclass(each, int | float | np.number) for each in types):
+        cells = [None if cell is None else str(cell) for cell in cells]
+    return pl.Series(name, cells, strict=False)
+
+
+def number_arrays(table: Table, kinds: Mapping[str, Kind]) -> list[NDArray[np.float64]]:
+    """Number and date columns as float64, with NaN where missing. Dates and spans of time count days."""
+    words = [
+        table.frame[name].cast(pl.String)
+        for name in kinds
+        if kind_of(name, table.frame[name].dtype) == "category"
+    ]
+    if words:
+        table = Table(table.frame.with_columns(words), table.lines, table.source, table.origin)
+        table = type_columns(table, ReadOptions(), kinds)
+    return [_number_array(table, name, kind) for name, kind in kinds.items()]
+
+
+def _number_array(table: Table, name: str, kind: Kind) -> NDArray[np.float64]:
+    cells = table.frame[name]
+    found = kind_of(name, cells.dtype)
+    refuse_infinity(table, name)
+    if found == "date":
+        cells = cells.dt.epoch("us") / _MICROSECONDS_A_DAY
+    elif cells.dtype.is_temporal():
+        cells = cells.cast(pl.Duration("us")).dt.total_microseconds() / _MICROSECONDS_A_DAY
+    values = cells.cast(pl.Float64).to_numpy()
+    if found != kind and not np.isnan(values).all():
+        raise InputError(
+            f"Column {quoted(name)} holds {found}s, but held {kind}s in training. Convert it to {kind}s."
+        )
+    return values

@@ -1,0 +1,101 @@
+"""Everything that a fitted transformer knows, and its form as plain JSON values."""
+
+import math
+import re
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskcert.errors import InputError
+from riskcert.tables.encoding import CategoryColumn, Encoding, NumberColumn
+
+VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    encoding: Encoding
+    columns: tuple[str, ...]
+    rows: int
+    pilot_rows: NDArray[np.int64]
+    fingerprint: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "version": VERSION,
+            "columns": list(self.columns),
+            "numbers": [asdict(column) for column in self.encoding.numbers],
+            "categories": [{"name": c.name, "levels": list(c.levels)} for c in self.encoding.categories],
+            "clip": self.encoding.clip,
+            "sparse": self.encoding.sparse,
+            "rows": self.rows,
+            # Stored, since NumPy does not promise the same draw in every release.
+            "pilot_gaps": " ".join(map(str, np.diff(self.pilot_rows, prepend=-1).tolist())),
+            "fingerprint": self.fingerprint,
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Any) -> Self:
+        if (version := field(saved, "version", int)) > VERSION:
+            raise InputError(
+                f"The saved transformer has version {version}, from a newer riskcert. Upgrade riskcert."
+            )
+        _require(version == VERSION, "version")
+        numbers = tuple(map(_number, field(saved, "numbers", list)))
+        categories = tuple(map(_category, field(saved, "categories", list)))
+        clip = _finite(saved, "clip")
+        _require(1 <= clip < 1e6 if numbers else clip == 0, "clip")
+        columns = texts(saved, "columns")
+        names = [column.name for column in numbers] + [column.name for column in categories]
+        _require(0 < len(set(names)) == len(names) and set(names) <= set(columns), "columns")
+        rows, gaps = field(saved, "rows", int), field(saved, "pilot_gaps", str).split()
+        _require(bool(gaps) and all(re.fullmatch("[1-9][0-9]{0,12}", gap) for gap in gaps), "pilot_gaps")
+        pilot_rows = np.cumsum([int(gap) for gap in gaps], dtype=np.int64) - 1
+        _require(int(pilot_rows[-1]) < rows, "rows")
+        fingerprint = field(saved, "fingerprint", str)
+        _require(bool(re.fullmatch("[0-9a-f]{16}", fingerprint)), "fingerprint")
+        encoding = Encoding(numbers, categories, clip, field(saved, "sparse", bool))
+        return cls(encoding, columns, rows, pilot_rows, fingerprint)
+
+
+def _number(saved: Any) -> NumberColumn:
+    kind, scale = field(saved, "kind", str), _finite(saved, "scale")
+    _require(kind in ("number", "date"), "kind")
+    _require(scale > 0, "scale")
+    return NumberColumn(
+        field(saved, "name", str), kind, _finite(saved, "centre"), scale, field(saved, "has_indicator", bool)
+    )
+
+
+def _category(saved: Any) -> CategoryColumn:
+    levels = field(saved, "levels", list)
+    _require(all(level is None or isinstance(level, str) for level in levels), "levels")
+    column = CategoryColumn(field(saved, "name", str), tuple(levels))
+    _require(0 < len(column.codes) == len(levels), "levels")
+    return column
+
+
+def field(saved: Any, key: str, *types: type) -> Any:
+    _require(isinstance(saved, dict) and key in saved and type(saved[key]) in types, key)
+    return saved[key]
+
+
+def texts(saved: Any, key: str) -> tuple[str, ...]:
+    values = field(saved, key, list)
+    _require(all(isinstance(value, str) for value in values), key)
+    return tuple(values)
+
+
+def _finite(saved: Any, key: str) -> float:
+    value = float(str(field(saved, key, float, int)))  # by way of text, a huge integer is inf and no error
+    _require(math.isfinite(value), key)
+    return value
+
+
+def _require(holds: bool, key: str) -> None:
+    if not holds:
+        raise InputError(
+            f"The saved transformer is damaged: {key!r} is missing or not valid. Restore the file, or fit again."
+        )

@@ -1,0 +1,96 @@
+"""One pass over a training table, a batch at a time, from which its encoding follows."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from riskcert.errors import InputError
+from riskcert.tables.encoding import CategoryColumn, Encoding, NumberColumn, scale_numbers
+from riskcert.tables.frames import number_arrays
+from riskcert.tables.inference import holds_dates, refuse_text_among_numbers
+from riskcert.tables.levels import Level, count_spellings, levels_of
+from riskcert.tables.limits import MAX_LEVELS
+from riskcert.tables.names import option, quoted
+from riskcert.tables.pilot import centre_and_scale, clipping_norm
+from riskcert.tables.table import Kind, Table, kind_of
+
+_MAX_DENSE_WIDTH = 2_000
+
+
+class Survey:
+    """Keeps the pilot's numbers. Of other rows it keeps only which levels, and gaps, occur."""
+
+    def __init__(
+        self, first: pl.DataFrame, categorical: Collection[str], pilot_rows: NDArray[np.int64]
+    ) -> None:
+        self.kinds = {column.name: _kind(column, categorical) for column in first.iter_columns()}
+        self.rows = 0
+        self._pilot_rows = pilot_rows
+        self._number_kinds: dict[str, Kind] = {
+            n: kind for n, kind in self.kinds.items() if kind != "category"
+        }
+        self._pilot = np.empty((len(self._number_kinds), len(pilot_rows)))
+        self._has_gaps = np.zeros(len(self._number_kinds), dtype=bool)
+        self._spellings: dict[str, Counter[Level]] = {
+            name: Counter() for name, kind in self.kinds.items() if kind == "category"
+        }
+        self._undeclared = {
+            n for n in self._spellings if first[n].dtype == pl.String and n not in categorical
+        }
+
+    def add(self, frame: pl.DataFrame) -> None:
+        table = Table.of_frame(frame, self.rows)
+        low, high = np.searchsorted(self._pilot_rows, [self.rows, self.rows + frame.height])
+        for at, values in enumerate(number_arrays(table, self._number_kinds)):
+            self._pilot[at, low:high] = values[self._pilot_rows[low:high] - self.rows]
+            self._has_gaps[at] |= np.isnan(values).any()
+        for name, spellings in self._spellings.items():
+            if name in self._undeclared:
+                refuse_text_among_numbers(table, name)
+            counts = count_spellings(frame[name])
+            if counts.height <= MAX_LEVELS:
+                spellings.update(dict(counts.iter_rows()))
+            if max(counts.height, len(spellings)) > MAX_LEVELS:
+                raise InputError(
+                    f"Column {quoted(name)} has more than {MAX_LEVELS:,} levels, the limit. Merge rare levels "
+                    f"or leave it out ({option('--drop', name)}); if it is an identifier, label the rows with "
+                    f"it ({option('--id', name)})."
+                )
+        self.rows += frame.height
+
+    def conclude(self, sparse: bool | None) -> Encoding:
+        numbers = tuple(
+            NumberColumn(name, kind, *centre_and_scale(values), has_indicator=bool(has_gaps))
+            for (name, kind), values, has_gaps in zip(
+                self._number_kinds.items(), self._pilot, self._has_gaps, strict=True
+            )
+        )
+        clip = clipping_norm(scale_numbers(numbers, list(self._pilot))[2]) if numbers else 0.0
+        encoding = Encoding(numbers, tuple(map(self._category, self._spellings)), clip, sparse=False)
+        if sparse is None:
+            mostly_zeros = encoding.width > 2 * (encoding.number_width + len(encoding.categories))
+            sparse = mostly_zeros and encoding.width > _MAX_DENSE_WIDTH
+        return replace(encoding, sparse=sparse)
+
+    def _category(self, name: str) -> CategoryColumn:
+        counts = levels_of(self._spellings[name])
+        present = [count for level, count in counts.items() if level is not None]
+        if name in self._undeclared and len(present) >= max(10, 0.9 * sum(present), 0.1 * self.rows):
+            raise InputError(
+                f"Column {quoted(name)} looks like an identifier or free text: it has {len(present):,} levels "
+                f"in {sum(present):,} rows, so a model can learn nothing from it. Leave it out "
+                f"({option('--drop', name)}), label the rows with it ({option('--id', name)}), or keep it "
+                f"all the same ({option('--categorical', name)}). TableTransformer takes drop= and categorical=."
+            )
+        return CategoryColumn(name, tuple(counts))
+
+
+def _kind(column: pl.Series, categorical: Collection[str]) -> Kind:
+    kind = kind_of(column.name, column.dtype)
+    if column.name in categorical:
+        return "category"
+    return "date" if column.dtype == pl.String and holds_dates(column) else kind

@@ -1,0 +1,122 @@
+"""The target column: which task it poses, and its values as numbers."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike, NDArray
+
+from riskcert.errors import InputError
+from riskcert.tables.levels import Level, count_spellings, level_codes, level_key, levels_of
+from riskcert.tables.limits import MAX_CLASSES, MIN_ROWS
+from riskcert.tables.names import counted, listed, quoted
+from riskcert.tables.table import kind_of
+
+Task = Literal["classification", "regression"]
+_MOST_NUMBERED_CLASSES = 10
+
+
+@dataclass(frozen=True)
+class Target:
+    """What is predicted. Class k is `classes[k]`; a regression has none."""
+
+    name: str
+    task: Task
+    classes: tuple[str, ...] = ()
+
+    def encode(self, values: pl.Series | ArrayLike) -> NDArray[Any]:
+        """Class numbers as int64, or a regression's values as float64."""
+        cells = _series(values)
+        if self.task == "regression":
+            return cells.cast(pl.Float64).to_numpy(writable=True)
+        codes = level_codes(cells, {level_key(name): code for code, name in enumerate(self.classes)}, -1)
+        if (codes < 0).any():
+            raise InputError(
+                f"The target {quoted(self.name)} has {quoted(cells[int(codes.argmin())])}, which is none of "
+                f"its classes ({listed(self.classes)}). Correct it, or train again with that class."
+            )
+        return codes
+
+
+def _series(values: pl.Series | ArrayLike) -> pl.Series:
+    return values if isinstance(values, pl.Series) else pl.Series(np.asarray(values))
+
+
+def is_present(cells: pl.Series) -> NDArray[np.bool_]:
+    if kind_of(cells.name, cells.dtype) == "category":
+        return level_codes(cells, {None: 0}, 1).astype(bool)
+    return (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_not_null().to_numpy()
+
+
+class TargetSurvey:
+    """What a target's values show, gathered a batch at a time. Empty cells are already gone."""
+
+    def __init__(self, name: str, task: str | None) -> None:
+        if task not in (None, "classification", "regression"):
+            raise InputError(f"--task is {task!r}; give classification or regression.")
+        self.name, self.task = name, task
+        self.rows = 0
+        self._numeric = False
+        self._spellings: Counter[Level] = Counter()
+
+    def add(self, cells: pl.Series) -> None:
+        if cells.is_empty():
+            return
+        if cells.dtype.is_temporal():
+            raise InputError(
+                f"The target {quoted(self.name)} holds dates or times. Choose another --target, "
+                "or turn it into a number such as a count of days."
+            )
+        self.rows += len(cells)
+        self._numeric = cells.dtype.is_numeric() or (cells.dtype == pl.Boolean and self.task == "regression")
+        enough = (
+            _MOST_NUMBERED_CLASSES if self._numeric and self.task != "classification" else 10 * MAX_CLASSES
+        )
+        # A short first look usually shows a regression, and saves counting a million distinct values.
+        for part in (cells[:200], cells[200:]):
+            if len(self._spellings) <= enough:
+                self._spellings.update(dict(count_spellings(part).head(enough + 1).iter_rows()))
+
+    def conclude(self) -> Target:
+        name = quoted(self.name)
+        if not self.rows:
+            raise InputError(f"The target {name} is empty in every row. Choose another --target.")
+        if self.rows < MIN_ROWS:
+            raise InputError(
+                f"The target {name} has a value in only {counted(self.rows, 'row')}, and at least {MIN_ROWS} "
+                "are needed. Add rows: a useful guarantee takes thousands."
+            )
+        classes = tuple(level for level in levels_of(self._spellings) if level is not None)
+        if len(classes) < 2:
+            raise InputError(
+                f"The target {name} is constant: every row has {listed(classes)}, one class or value, so "
+                "there is nothing to predict. Choose another --target, or add rows with other outcomes."
+            )
+        if self.task == "regression" and not self._numeric:
+            raise InputError(
+                f"The target {name} holds text ({listed(classes, 3)}). Use --task classification."
+            )
+        if self.task == "regression" or (self.task is None and self._numeric and not self._numbered(classes)):
+            return Target(self.name, "regression")
+        if len(classes) > MAX_CLASSES or len(classes) > max(self.rows / 2, _MOST_NUMBERED_CLASSES):
+            raise InputError(
+                f"The target {name} has too many classes ({listed(classes, 3)}): the limit is {MAX_CLASSES:,}, "
+                "with two rows a class on average. Merge rare classes, choose another --target, or for a "
+                "quantity use --task regression."
+            )
+        return Target(self.name, "classification", classes)
+
+    def _numbered(self, classes: tuple[str, ...]) -> bool:
+        """Whether numbers stand for classes: two values, or a few whole numbers that each recur."""
+        few = len(classes) <= min(_MOST_NUMBERED_CLASSES, self.rows / 5)
+        return len(classes) == 2 or (few and all(float(name).is_integer() for name in classes))
+
+
+def infer_target(values: pl.Series | ArrayLike, name: str = "label", task: Task | None = None) -> Target:
+    """Describe a target that did not come with a table, such as an svmlight file's labels."""
+    cells = _series(values)
+    survey = TargetSurvey(name, task)
+    survey.add(cells.filter(is_present(cells)))
+    return survey.conclude()

@@ -1,0 +1,306 @@
+"""The public transformer from a dataframe to rows with a known bound on their norm."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from riskcert.errors import InputError
+from riskcert.tables import limits, pilot, saved
+from riskcert.tables.encoding import Encoded, Encoding, Feature
+from riskcert.tables.fingerprint import fingerprint
+from riskcert.tables.frames import to_polars
+from riskcert.tables.names import counted, find_column, listed, match_columns
+from riskcert.tables.survey import Survey
+from riskcert.tables.table import Kind, Table
+
+_BATCH_CELLS = 2**22
+_MAX_DENSE_CELLS = 2**29  # 4 GiB
+
+
+class TableTransformer:
+    """Turn a pandas or polars frame into rows whose norm is at most `radius_`.
+
+    Centres, scales and the clipping norm come from a pilot: a random tenth of the rows, which a guarantee
+    trains on but never scores. Each category gets a 0/1 column for every level, and one for unseen levels.
+
+    Parameters
+    ----------
+    categorical : columns to treat as categories, whatever they hold.
+    drop : columns to ignore.
+    sparse : whether the output is CSR. By default it is when levels make it very wide.
+    random_state : the seed of the pilot's draw.
+    """
+
+    def __init__(
+        self,
+        *,
+        categorical: Sequence[str] = (),
+        drop: Sequence[str] = (),
+        sparse: bool | None = None,
+        random_state: int = 0,
+    ) -> None:
+        self.categorical = categorical
+        self.drop = drop
+        self.sparse = sparse
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """Learn the encoding. With `groups`, a label for each row, the pilot takes whole groups."""
+        frame, columns = self._training_frame(X)
+        self._fit(frame, columns, groups, keep_rows=False)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, groups: Any = None) -> Any:
+        frame, columns = self._training_frame(X)
+        return self._fit(frame, columns, groups, keep_rows=True)
+
+    def fit_batches(self, batches: Callable[[], Iterable[Any]], rows: int, groups: Any = None) -> Self:
+        """Fit a table of `rows` rows in two passes, holding one batch at a time.
+
+        Each call of `batches` yields the same frames. The result is that of `fit` on all of them together.
+        """
+        pilot_rows = self._draw_pilot(rows, groups)
+        survey = None
+        for batch in batches():
+            if len(batch):
+                if survey is None:
+                    frame, columns = self._training_frame(batch)
+                    survey = Survey(frame, self._named("categorical", columns), pilot_rows)
+                survey.add(_select(batch, list(survey.kinds)))
+        if survey is None or survey.rows != rows:
+            raise InputError(
+                f"rows is {rows:,}, but the batches hold {survey.rows if survey else 0:,}. Count them again."
+            )
+        encoding = survey.conclude(self.sparse)
+        sizes = []
+
+        def parts() -> Iterator[Any]:
+            for batch in batches():
+                sizes.append(len(batch))
+                yield from _encode_in_parts(encoding, _select(batch, list(survey.kinds)))
+
+        checksum = fingerprint(parts(), encoding.width)
+        if sum(sizes) != rows:
+            raise InputError("batches gave other rows on its second call. It must start afresh on each call.")
+        self._fitted = saved.Fitted(encoding, columns, rows, pilot_rows, checksum)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The rows as a C-contiguous float64 array, or as a CSR matrix if `sparse_`."""
+        return self.encode(X).X
+
+    def encode(self, X: Any) -> Encoded:
+        """As `transform`, and also say which rows had unseen levels or were clipped."""
+        return self._state.encoding.encode(Table.of_frame(_select(X, list(self.kinds_))))
+
+    def check_rows(self, X: Any) -> None:
+        """Raise InputError unless X is the transformed training table, in its order."""
+        state = self._state
+        shape = (state.rows, state.encoding.width)
+        X = X if hasattr(X, "shape") else np.asarray(X)
+        if tuple(X.shape) != shape:
+            fault = f"its shape is {tuple(X.shape)}, not {shape}"
+        elif fingerprint([X], shape[1]) != state.fingerprint:
+            fault = "its rows are other ones, or in another order"
+        else:
+            return
+        raise InputError(
+            f"X is not the table that the transformer was fitted on: {fault}. The pilot's rows are known by "
+            "position, so pass the training table unchanged, or fit the transformer on this one."
+        )
+
+    @property
+    def radius_(self) -> float:
+        """A bound on the Euclidean norm of every row that `transform` can return."""
+        return self._state.encoding.radius
+
+    @property
+    def clip_(self) -> float:
+        """The bound on the norm of a row's scaled numbers and missing indicators."""
+        return self._state.encoding.clip
+
+    @property
+    def pilot_rows_(self) -> NDArray[np.int64]:
+        """The pilot's positions in the training table, in rising order."""
+        return self._state.pilot_rows.copy()
+
+    @property
+    def fingerprint_(self) -> str:
+        return self._state.fingerprint
+
+    @property
+    def n_rows_(self) -> int:
+        return self._state.rows
+
+    @property
+    def sparse_(self) -> bool:
+        return self._state.encoding.sparse
+
+    @property
+    def features_(self) -> tuple[Feature, ...]:
+        """What each output column is."""
+        return self._state.encoding.features
+
+    @property
+    def kinds_(self) -> dict[str, Kind]:
+        """The kind of each column that `transform` needs."""
+        encoding = self._state.encoding
+        kinds: dict[str, Kind] = {column.name: column.kind for column in encoding.numbers}
+        kinds |= {column.name: "category" for column in encoding.categories}
+        return {name: kinds[name] for name in self._state.columns if name in kinds}
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        return np.array(self._state.columns, dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._state.columns)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        return np.array([feature.name for feature in self.features_], dtype=object)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fitted transformer as plain JSON values."""
+        named = {argument: self._named(argument, self._state.columns) for argument in ("categorical", "drop")}
+        return {**self._state.to_dict(), **named, "random_state": int(self.random_state)}
+
+    @classmethod
+    def from_dict(cls, values: Any) -> Self:
+        state = saved.Fitted.from_dict(values)
+        transformer = cls(
+            categorical=saved.texts(values, "categorical"),
+            drop=saved.texts(values, "drop"),
+            random_state=saved.field(values, "random_state", int),
+        )
+        transformer._fitted = state
+        return transformer
+
+    # scikit-learn's protocol, written out because importing its base class takes over a second.
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("categorical", "drop", "sparse", "random_state")}
+
+    def set_params(self, **params: Any) -> Self:
+        for name, value in params.items():
+            if name not in self.get_params():
+                raise InputError(
+                    f"TableTransformer has no parameter {name!r}; it has {listed(list(self.get_params()))}."
+                )
+            setattr(self, name, value)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
+
+        return Tags(
+            estimator_type=None,
+            target_tags=TargetTags(required=False),
+            transformer_tags=TransformerTags(),
+            input_tags=InputTags(allow_nan=True, categorical=True, string=True),
+        )
+
+    def __repr__(self) -> str:
+        defaults = TableTransformer().get_params()
+        changed = [
+            f"{name}={value!r}"
+            for name, value in self.get_params().items()
+            if repr(value) != repr(defaults[name])
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    @property
+    def _state(self) -> saved.Fitted:
+        if not self.__sklearn_is_fitted__():
+            raise _NotFittedError("This TableTransformer is not fitted yet. Call fit first.")
+        return self._fitted
+
+    def _named(self, argument: str, columns: Sequence[str]) -> list[str]:
+        names = getattr(self, argument)
+        names = [names] if isinstance(names, str) else () if names is None else names
+        return [find_column(str(name), columns, argument) for name in names]
+
+    def _training_frame(self, X: Any) -> tuple[pl.DataFrame, tuple[str, ...]]:
+        """The columns to encode, and the names of all."""
+        columns: list[str] = []
+
+        def choose(names: list[str]) -> dict[str, str]:
+            columns.extend(names)
+            dropped = self._named("drop", names)
+            limits.check_width(len(names) - len(dropped), "X")
+            return {name: name for name in names if name not in dropped}
+
+        frame = to_polars(X, choose)
+        if not frame.width:
+            raise InputError("X has no columns to encode. Keep at least one feature.")
+        return frame, tuple(columns)
+
+    def _draw_pilot(self, rows: int, groups: Any) -> NDArray[np.int64]:
+        if not isinstance(self.random_state, int | np.integer) or self.random_state < 0:
+            raise InputError(
+                f"random_state is {self.random_state!r}; a guarantee needs a fixed seed, such as 0."
+            )
+        if rows < 2:
+            raise InputError(
+                f"X has {counted(rows, 'row')}; a pilot and a scored row take at least 2. Add rows."
+            )
+        if groups is None:
+            return pilot.draw_rows(rows, self.random_state)
+        return pilot.draw_groups(_group_numbers(groups, rows), self.random_state)
+
+    def _fit(self, frame: pl.DataFrame, columns: tuple[str, ...], groups: Any, keep_rows: bool) -> Any:
+        pilot_rows = self._draw_pilot(frame.height, groups)
+        survey = Survey(frame, self._named("categorical", columns), pilot_rows)
+        survey.add(frame)
+        encoding = survey.conclude(self.sparse)
+        if self.sparse is None and frame.height * (encoding.width - 4 * frame.width) > _MAX_DENSE_CELLS:
+            encoding = replace(encoding, sparse=True)
+        X = encoding.encode(Table.of_frame(frame)).X if keep_rows else None
+        checksum = fingerprint([X] if keep_rows else _encode_in_parts(encoding, frame), encoding.width)
+        self._fitted = saved.Fitted(encoding, columns, frame.height, pilot_rows, checksum)
+        return X
+
+
+class _NotFittedError(InputError, AttributeError):
+    """Also an AttributeError, so that `hasattr(transformer, "radius_")` is False before fitting."""
+
+
+def _select(X: Any, needed: list[str]) -> pl.DataFrame:
+    def choose(names: list[str]) -> dict[str, str]:
+        found = match_columns(needed, names)
+        if lacking := [name for name in needed if name not in found]:
+            raise InputError(
+                f"The table lacks {counted(len(lacking), 'column')} that training had: {listed(lacking)}. "
+                f"Add or rename columns (their cells may be empty). It has {listed(names)}."
+            )
+        return {name: found[name] for name in needed}
+
+    return to_polars(X, choose)
+
+
+def _encode_in_parts(encoding: Encoding, frame: pl.DataFrame) -> Iterator[Any]:
+    step = max(_BATCH_CELLS // (2 * frame.width if encoding.sparse else encoding.width), 1)
+    for part in frame.iter_slices(step):
+        yield encoding.encode(Table.of_frame(part)).X
+
+
+def _group_numbers(groups: Any, rows: int) -> NDArray[np.int64]:
+    """Number the groups by first appearance, so that the draw does not depend on their labels."""
+    labels = np.asarray(groups)
+    if labels.shape != (rows,):
+        raise InputError(
+            f"groups has shape {labels.shape}; it needs one label for each of the {rows:,} rows."
+        )
+    if labels.dtype == object:
+        labels = labels.astype(str)
+    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+    if len(first) < 2:
+        raise InputError("groups puts every row in one group; a pilot and a scored group take at least 2.")
+    return np.argsort(np.argsort(first))[inverse]
