@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from riskcert.cli.bound import bound
 from riskcert.errors import InputError
 
 app = typer.Typer(
@@ -12,6 +13,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(bound)
+
+
+@app.callback()
+def _commands() -> None:
+    """Keep every command a subcommand, however few there are."""
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 
 from riskcert.errors import InputError
 
@@ -39,7 +39,7 @@ class Argument:
                 if not self.whole:
                     return number
                 if number.is_integer():
-                    return math.floor(value)
+                    return int(value) if isinstance(value, Integral) else int(number)
         raise InputError(f"{name}={value} is not allowed: need {self.allowed(name)} ({self.meaning}).")
 
 

@@ -28,7 +28,7 @@ def _case(name: str) -> Callable[[Formula], Result[..., Evaluation]]:
     return result(
         f"logistic_first_n.{name}",
         Quantity.SAMPLE_SIZE,
-        "Logistic loss with |x| <= 1 and penalty lambda |w|^2/2, on the ball of radius sqrt(2 log(2)/lambda).",
+        "Logistic loss with |x| <= 1 and penalty lambda |w|^2/2, within radius sqrt(2 log(2)/lambda).",
         kind=Kind.FIGURE,
         Fstar=Argument("least population risk, penalty included; w = 0 has log 2", high=RISK_AT_ZERO),
     )

@@ -193,7 +193,8 @@ def zhang_linear_model_excess_risk(
 ) -> Evaluation:
     """Zhang, Yang and Jin (2017), Theorem 7: the ERM of a linear model, free of the dimension.
 
-    excess <= max((M0_loss + P0)/n^2 + gamma_loss/(2n^4), 8 (M0_loss l2/n)^2/mu + 16 gamma_loss Hstar l2/(mu n)),
+    excess <= max((M0_loss + P0)/n^2 + gamma_loss/(2n^4),
+                  8 (M0_loss l2/n)^2/mu + 16 gamma_loss Hstar l2/(mu n)),
     where l2 = log(4/delta) and C1 = 4 (8 + sqrt(2 log(2 ceil(2 log2 n + log2(2r))/delta)))
     """
     l2 = log(4 / delta)

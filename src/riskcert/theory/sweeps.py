@@ -9,7 +9,7 @@ from riskcert.theory.arguments import ARGUMENTS, positive
 from riskcert.theory.catalogue import lookup, results
 from riskcert.theory.records import Evaluation, Shape
 from riskcert.theory.result import AnyResult, Kind, Quantity
-from riskcert.theory.search import DOUBLINGS, first_n, lasting_n
+from riskcert.theory.search import BLOCKS, DOUBLINGS, first_n, lasting_n
 
 Setting = Mapping[str, float | Callable[[int], float]]
 # Each of these gathers results on different things, so "the least of them" would mean nothing.
@@ -38,7 +38,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class SampleSize:
-    """`n` is the first size at which the bound, then `value`, reaches the target; None, with a reason, if none.
+    """The first `n` at which a bound reaches its target, and its `value` there; or None, with a reason.
 
     A bound can climb back over its target after a power of two. From `lasting_n` on it does not.
     """
@@ -51,19 +51,25 @@ class SampleSize:
     reason: str | None = None
 
 
-def evaluate_at(found: AnyResult, n: int, setting: Setting) -> Evaluation | Shape:
-    """A result at n. Arguments that are functions of n are resolved first, and counts rounded up."""
-    values: dict[str, float] = {"n": n}
+def resolve(found: AnyResult, setting: Setting) -> dict[str, float]:
+    """The setting as numbers: functions of n are taken at its own n, and counts among them rounded up."""
+    values = {name: given for name, given in setting.items() if not callable(given)}
     for name, given in setting.items():
-        if callable(given):
-            value = given(n)
-            whole = name in found.arguments and found.arguments[name].whole and math.isfinite(value)
-            values[name] = math.ceil(value) if whole else value
-        else:
-            values[name] = given
-    if "n" not in found.arguments:
+        if not callable(given):
+            continue
+        if "n" not in values:
+            raise InputError(f"{name} is written in terms of n, so give n as a number.")
+        value = given(int(ARGUMENTS["n"].check("n", values["n"])))
+        whole = name in found.arguments and found.arguments[name].whole and math.isfinite(value)
+        values[name] = math.ceil(value) if whole else value
+    if "n" not in found.arguments and any(map(callable, setting.values())):
         del values["n"]
-    return found.evaluate(values)
+    return values
+
+
+def evaluate_at(found: AnyResult, n: int, setting: Setting) -> Evaluation | Shape:
+    """A result at n, with arguments that may be functions of n."""
+    return found.evaluate(resolve(found, {**setting, "n": n}))
 
 
 def log_spaced_sizes(smallest: float, largest: float, points: int) -> tuple[int, ...]:
@@ -117,14 +123,23 @@ def solve_for_n(label: str, target: float, setting: Setting) -> SampleSize:
     if "n" not in found.arguments and not any(map(callable, setting.values())):
         raise InputError(f"{found.label} does not depend on n. Tie an argument to n, as in T=n.")
 
+    refusals: dict[int, InputError] = {}
+
     def curve(n: int) -> float:
-        answer = evaluate_at(found, n, setting)
+        # An argument such as delta=4/n is out of range at some n, which are then simply no answer.
+        try:
+            answer = evaluate_at(found, n, setting)
+        except InputError as refusal:
+            refusals[n] = refusal
+            return math.inf
         assert isinstance(answer, Evaluation)
         return answer.value
 
     n = first_n(curve, target)
     if n is not None:
         return SampleSize(found.label, target, n, curve(n), lasting_n(curve, target))
+    if all(block[-1] in refusals for block in BLOCKS):
+        raise refusals[BLOCKS[0][-1]]
     reason = f"{found.label} stays above {target:g} at every n up to 2^{DOUBLINGS}. Raise the target"
     ties = {"beta": "beta=4/n", "beta_loss": "beta_loss=4/n", "T": "T=n^2", "g": "g=1/n", "D": "D=1/n^0.5"}
     fixed = [tie for name, tie in ties.items() if name in setting and not callable(setting[name])]
