@@ -157,7 +157,7 @@ class Encoding:
 def scale_numbers(
     columns: Sequence[NumberColumn], arrays: Sequence[NDArray[np.float64]]
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.float64]]:
-    """Scaled values and missing marks (columns by rows), and each row's squared norm with every mark counted."""
+    """Scaled values and missing marks (columns by rows), and each row's squared norm, marks included."""
     scaled = np.array(arrays)
     with np.errstate(over="ignore"):
         scaled -= np.array([[column.centre] for column in columns])

@@ -1,4 +1,4 @@
-"""Deciding what each column of text is. The whole column decides, and a doubt is an error that names its cure."""
+"""Deciding what each column of text is. The whole column decides; a doubt is an error with a remedy."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -87,8 +87,9 @@ def _are_codes(text: pl.Series, values: pl.Series) -> bool:
     """Whether these are digits with leading zeros, such as postcodes."""
     if values.dtype != pl.Float64 or (values[0] or 0) % 1:
         return False
-    sample = _sample(text)
-    return bool(sample.str.contains(r"^\s*0\d+\s*$").any()) and not sample.str.contains("[.,]").any()
+    if _sample(text).str.contains("[.,]").any():
+        return False
+    return bool(text.str.contains(r"^\s*0\d+\s*$").any())
 
 
 def _read(table: Table, name: str, kind: Kind | None, options: ReadOptions) -> _Candidates | None:

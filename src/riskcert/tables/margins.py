@@ -46,7 +46,7 @@ def find_header(head: Sequence[Record], options: ReadOptions, source: str) -> in
         if count + (not first) >= usual:
             return False
         stands_apart = counts[position + 1 : position + 2] == [0]
-        return count <= max(2, usual // 2) or first.startswith("#") or stands_apart
+        return count <= usual // 2 or first.startswith("#") or first.endswith(":") or stands_apart
 
     return next(position for position in used if not is_title(position))
 

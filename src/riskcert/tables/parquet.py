@@ -95,7 +95,8 @@ def _common_schema(folder: Path, sources: list[str]) -> dict[str, pl.DataType]:
             elif own not in (dtype, pl.Null) and kind_of(name, own) != kind_of(name, dtype):
                 raise InputError(
                     f"The Parquet files disagree: column {quoted(name)} is {dtype} in "
-                    f"{typed_in.get(name, sources[0])} but {own} in {source}. Save it with one type throughout."
+                    f"{typed_in.get(name, sources[0])} but {own} in {source}. "
+                    "Save it with one type throughout."
                 )
     return common
 

@@ -97,5 +97,6 @@ def _finite(saved: Any, key: str) -> float:
 def _require(holds: bool, key: str) -> None:
     if not holds:
         raise InputError(
-            f"The saved transformer is damaged: {key!r} is missing or not valid. Restore the file, or fit again."
+            f"The saved transformer is damaged: {key!r} is missing or not valid. "
+            "Restore the file, or fit again."
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-# Missing in any column. The longer list would swallow real levels ("none", "-"), so only numbers and dates use it.
+# Missing in any column. The longer list, for numbers and dates, would swallow levels such as "none".
 MISSING = frozenset({"", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "\\n", "?"})
 _NO_VALUE = sorted(
     MISSING

@@ -56,9 +56,9 @@ class Survey:
                 spellings.update(dict(counts.iter_rows()))
             if max(counts.height, len(spellings)) > MAX_LEVELS:
                 raise InputError(
-                    f"Column {quoted(name)} has more than {MAX_LEVELS:,} levels, the limit. Merge rare levels "
-                    f"or leave it out ({option('--drop', name)}); if it is an identifier, label the rows with "
-                    f"it ({option('--id', name)})."
+                    f"Column {quoted(name)} has more than {MAX_LEVELS:,} levels, the limit. Merge rare "
+                    f"levels or leave it out ({option('--drop', name)}); if it is an identifier, label the "
+                    f"rows with it ({option('--id', name)})."
                 )
         self.rows += frame.height
 
@@ -81,10 +81,10 @@ class Survey:
         present = [count for level, count in counts.items() if level is not None]
         if name in self._undeclared and len(present) >= max(10, 0.9 * sum(present), 0.1 * self.rows):
             raise InputError(
-                f"Column {quoted(name)} looks like an identifier or free text: it has {len(present):,} levels "
-                f"in {sum(present):,} rows, so a model can learn nothing from it. Leave it out "
+                f"Column {quoted(name)} looks like an identifier or free text: it has {len(present):,} "
+                f"levels in {sum(present):,} rows, so a model can learn nothing from it. Leave it out "
                 f"({option('--drop', name)}), label the rows with it ({option('--id', name)}), or keep it "
-                f"all the same ({option('--categorical', name)}). TableTransformer takes drop= and categorical=."
+                f"({option('--categorical', name)}). In Python, use drop= or categorical=."
             )
         return CategoryColumn(name, tuple(counts))
 

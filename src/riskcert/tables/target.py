@@ -102,9 +102,9 @@ class TargetSurvey:
             return Target(self.name, "regression")
         if len(classes) > MAX_CLASSES or len(classes) > max(self.rows / 2, _MOST_NUMBERED_CLASSES):
             raise InputError(
-                f"The target {name} has too many classes ({listed(classes, 3)}): the limit is {MAX_CLASSES:,}, "
-                "with two rows a class on average. Merge rare classes, choose another --target, or for a "
-                "quantity use --task regression."
+                f"The target {name} has too many classes ({listed(classes, 3)}): the limit is "
+                f"{MAX_CLASSES:,}, with two rows a class on average. Merge rare classes, choose another "
+                "--target, or for a quantity use --task regression."
             )
         return Target(self.name, "classification", classes)
 

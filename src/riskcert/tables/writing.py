@@ -19,7 +19,7 @@ _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
 
 def csv_text(frame: pl.DataFrame, header: bool = True) -> str:
-    """The frame as CSV, with an apostrophe before any name or text that a spreadsheet would run as a formula."""
+    """The frame as CSV, with an apostrophe before any name or text that a spreadsheet would run."""
     columns = [
         _as_text(column) if column.dtype in (pl.String, pl.Categorical, pl.Enum) else column
         for column in frame.iter_columns()
@@ -50,7 +50,7 @@ def write_file(path: str | Path, content: str | bytes) -> None:
 
 
 def write_folder(folder: str | Path, files: Mapping[str, str | bytes]) -> None:
-    """Write files that belong together. None is replaced until all are on disk, and other files are left alone."""
+    """Write files that belong together. None is replaced until all are on disk."""
     with _writing(folder), ExitStack() as drafts:
         moves = []
         for name, content in files.items():
