@@ -107,6 +107,7 @@ def test_a_doubt_is_named_with_the_option_that_settles_it(read, content, cause, 
         ("", "is empty"),
         ("a,b\n", "no rows"),
         ("a,a\n1,2\n", "repeats 'a'"),
+        ("a,*\n1,2\n", "Rename it"),
         ("a,b\n" + "1,2\n" * 200 + "1,2,3\n", "Line 202 .* 3 cells"),
         ("a,b,c\n" + "1,2,3\n" * 200 + "1,2\n" + "1,2,3\n" * 9, "Line 202 .* 2 cells"),
         ("a,b\n" + "1,x\n" * 200 + '1,"x\n1,y\n', "Line 202 .* quotation mark"),
@@ -161,6 +162,11 @@ def test_one_column_settles_a_convention_for_another(read):
     assert table.frame.row(0) == (1234, 0.5, datetime(2024, 2, 1), datetime(2024, 2, 13))
     assert "Read 'c', 'd' as dates, day first." in table.notes
     assert values(read("a,b\n1.234,12.5%\n")) == {"a": [1.234], "b": [0.125]}
+
+
+def test_a_lone_column_is_not_split(read):
+    assert values(read("score\n1,5\n2\n3,25\n")) == {"score": [1.5, 2, 3.25]}
+    assert values(read("score\n1.234\n2.125\n")) == {"score": [1.234, 2.125]}
 
 
 def test_no_column_is_silently_retyped(read):

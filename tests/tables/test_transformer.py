@@ -224,6 +224,11 @@ def test_pandas_types_give_what_polars_types_give():
     assert TableTransformer().fit(frame).to_dict() == TableTransformer().fit(same).to_dict()
 
 
+def test_pandas_intervals_are_levels():
+    transformer = TableTransformer().fit(pd.DataFrame({"band": pd.cut([1, 2, 7, 8], [0, 5, 9])}))
+    assert [feature.level for feature in transformer.features_] == ["(0, 5]", "(5, 9]", None]
+
+
 def test_pandas_without_pyarrow():
     script = (
         "import sys; sys.modules['pyarrow'] = None; import pandas as pd;"

@@ -93,6 +93,9 @@ def _records(data: bytes, separator: str, source: str, strict: bool = True) -> I
 def _find_separator(data: bytes) -> str:
     if declared := re.match(rb'"?sep=([,;\t|])', data):
         return declared[1].decode()
+    name, *below = data[:4096].splitlines()[:20] or [b""]
+    if not re.search(rb"[,;\t|]", name) and all(re.fullmatch(rb"(-?\d+(,\d+)?)?", line) for line in below):
+        return ";"  # one column of numbers, whose commas are decimal
 
     def regularity(separator: str) -> tuple[bool, float, int]:
         head = islice(_records(data, separator, "", strict=False), HEAD_ROWS)

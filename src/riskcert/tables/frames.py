@@ -64,7 +64,10 @@ def _from_array(name: str, values: NDArray[Any]) -> pl.Series:
     types = set(map(type, cells)) - {type(None)}
     if len(types) > 1 and not all(issubclass(each, int | float | np.number) for each in types):
         cells = [None if cell is None else str(cell) for cell in cells]
-    return pl.Series(name, cells, strict=False)
+    series = pl.Series(name, cells, strict=False)
+    if series.dtype == pl.Object:  # such as the intervals of pandas.cut
+        return pl.Series(name, [None if cell is None else str(cell) for cell in cells])
+    return series
 
 
 def number_arrays(table: Table, kinds: Mapping[str, Kind]) -> list[NDArray[np.float64]]:

@@ -87,9 +87,10 @@ def _are_codes(text: pl.Series, values: pl.Series) -> bool:
     """Whether these are digits with leading zeros, such as postcodes."""
     if values.dtype != pl.Float64 or (values[0] or 0) % 1:
         return False
-    if _sample(text).str.contains("[.,]").any():
+    if (sample := _sample(text)).str.contains("[.,]").any():
         return False
-    return bool(text.str.contains(r"^\s*0\d+\s*$").any())
+    suspects = pl.concat([sample, text.filter(text.str.starts_with("0"))])
+    return bool(suspects.str.contains(r"^\s*0\d+\s*$").any())
 
 
 def _read(table: Table, name: str, kind: Kind | None, options: ReadOptions) -> _Candidates | None:

@@ -41,6 +41,15 @@ def option(flag: str, column: str) -> str:
     return f"{flag} {shlex.quote(column)}"
 
 
+def refuse_patterns(columns: Iterable[str]) -> None:
+    """Polars would take such a name for a selection of columns."""
+    for name in columns:
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            raise InputError(
+                f"A column cannot be called {quoted(name)}, which reads as a pattern. Rename it."
+            )
+
+
 def match_columns(wanted: Iterable[str], columns: Sequence[str]) -> dict[str, str]:
     """The column that each wanted name means, if any. An exact spelling comes before a folded one."""
     wanted, present = list(wanted), set(columns)

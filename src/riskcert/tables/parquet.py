@@ -10,7 +10,7 @@ import polars as pl
 
 from riskcert.errors import InputError
 from riskcert.tables import limits
-from riskcert.tables.names import listed, match_columns, quoted
+from riskcert.tables.names import listed, match_columns, quoted, refuse_patterns
 from riskcert.tables.table import Table, kind_of
 
 SUFFIXES = (".parquet", ".pq")
@@ -76,6 +76,7 @@ def _common_schema(folder: Path, sources: list[str]) -> dict[str, pl.DataType]:
         with _reading(source):
             schema = _scan(folder / source, folder).collect_schema()
         limits.check_width(len(schema), source)
+        refuse_patterns(schema)
         common = common or dict(schema)
         found = match_columns(common, schema.names())
         lacks = [name for name in common if name not in found]

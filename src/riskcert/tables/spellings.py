@@ -12,7 +12,6 @@ _NO_VALUE = sorted(
     | {"none", "nil", "missing", "nat", "-", "--", "–", "—", ".", "..", "..."}
     | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
-_ISO = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
 _CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M:%S%.f%p", " %I:%M%p")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 
@@ -37,13 +36,16 @@ def plain(text: pl.Series) -> pl.Series:
 
 
 def read_numbers(text: pl.Series, decimal: str) -> Reading:
-    with_point = text if decimal == "." else text.str.replace_many([",", "."], [".", ","])
-    return _complete(with_point, with_point.cast(pl.Float64, strict=False), _dressed_numbers)
+    if decimal == "," and text.str.contains(".", literal=True).any():
+        text = text.str.replace_many([",", "."], [".", ","])
+    elif decimal == ",":
+        text = text.str.replace_all(",", ".", literal=True)  # several times faster than the swap
+    return _complete(text, text.cast(pl.Float64, strict=False), _dressed_numbers)
 
 
 def read_dates(text: pl.Series, order: str) -> Reading:
-    cell = pl.first()
-    iso = pl.coalesce(_moment(cell, form) for form in _ISO)
+    cell, first = pl.first(), next(iter(text.drop_nulls().head(1)), "")
+    iso = _moment(cell, f"%Y-%m-%d{first[10]}%H:%M:%S%.f" if first[10:11] in (" ", "T") else "%Y-%m-%d")
     quick = text.to_frame().select(pl.when(cell.str.contains(r"^\d{4}-")).then(iso)).to_series()
     return _complete(text, quick, lambda rest: _spelled_dates(rest, order))
 

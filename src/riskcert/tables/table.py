@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from riskcert.errors import InputError
-from riskcert.tables.names import find_column, option, quoted
+from riskcert.tables.names import find_column, option, quoted, refuse_patterns
 
 Kind = Literal["number", "date", "category"]
 Origin = Literal["text", "workbook", "parquet", "frame"]
@@ -26,6 +26,9 @@ class Table:
     separator: str | None = None
     header_line: int | None = None
     in_folder: bool = False
+
+    def __post_init__(self) -> None:
+        refuse_patterns(self.frame.columns)
 
     @classmethod
     def of_frame(cls, frame: pl.DataFrame, first_row: int = 0) -> Self:

@@ -13,7 +13,7 @@ from riskcert.tables import limits, pilot, saved
 from riskcert.tables.encoding import Encoded, Encoding, Feature
 from riskcert.tables.fingerprint import fingerprint
 from riskcert.tables.frames import to_polars
-from riskcert.tables.names import counted, find_column, listed, match_columns
+from riskcert.tables.names import counted, find_column, listed, match_columns, refuse_patterns
 from riskcert.tables.survey import Survey
 from riskcert.tables.table import Kind, Table
 
@@ -234,6 +234,7 @@ class TableTransformer:
         def choose(names: list[str]) -> dict[str, str]:
             columns.extend(names)
             dropped = self._named("drop", names)
+            refuse_patterns(set(names) - set(dropped))
             limits.check_width(len(names) - len(dropped), "X")
             return {name: name for name in names if name not in dropped}
 
