@@ -27,7 +27,7 @@ NOT_A_BOUND = "Order only, not a bound: its unknown constant is set to 1, so onl
 def bound(
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[ACTION] [RESULT]... [NAME=VALUE]...", help="See the examples above."),
+        typer.Argument(metavar="WORDS", help="An action, results, and NAME=VALUE arguments."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     target: Annotated[float | None, typer.Option(help="solve: the value to reach.")] = None,
@@ -78,6 +78,7 @@ def bound(
 
 
 def _parse(assignments: Sequence[str]) -> Setting:
+    from riskcert.theory.arguments import ARGUMENTS
     from riskcert.theory.scaling import Scaling, parse_scaling
 
     setting: dict[str, float | Scaling] = {}
@@ -85,9 +86,10 @@ def _parse(assignments: Sequence[str]) -> Setting:
         name, _, text = assignment.partition("=")
         value = parse_scaling(text.removesuffix(","))
         if not name or value is None:
+            allowed = f" Need {ARGUMENTS[name].allowed(name)}." if name in ARGUMENTS else ""
             raise InputError(
                 f"Cannot read {assignment}: write NAME=VALUE without spaces, where the value is a finite "
-                "number (0.05, 1e6) or a product such as 4/n, n^2 or 3*log(n)."
+                f"number (0.05, 1e6) or a product such as 4/n, n^2 or 3*log(n).{allowed}"
             )
         if name in setting:
             raise InputError(f"{name} is given twice: keep one.")
@@ -236,7 +238,7 @@ def _print_comparisons(comparisons: Sequence[Comparison], plot: Path | None, as_
         if shapes:
             print(f"  ~ {NOT_A_BOUND}")
         print()
-    print("Each bound holds under its own hypotheses: see `riskcert bound show RESULT`.")
+    print("Each bound has its own algorithm and hypotheses: see `riskcert bound show RESULT`.")
     if plot is not None:
         print(f"Plot written to {plot}")
 

@@ -20,10 +20,11 @@ def comparison_figure(comparisons: Sequence[Comparison], caption: str = "") -> F
         sizes = [float(n) for n in comparison.sizes]
         panel.set(xscale="log", yscale="log", xlabel="sample size n", ylabel=comparison.quantity.value)
         panel.set_xlim(min(sizes), max(sizes))
-        for label, bounds in comparison.bounds.items():
+        for place, (label, bounds) in enumerate(comparison.bounds.items()):
             heights = _drawable(bound.value for bound in bounds)
             off_scale = " (0 or infinite throughout)" if all(map(math.isnan, heights)) else ""
-            panel.plot(sizes, heights, label=label + off_scale)
+            # Later lines are thinner, so that bounds which coincide both show.
+            panel.plot(sizes, heights, label=label + off_scale, linewidth=1 + 3.5 * 0.6**place)
         for label, shapes in comparison.shapes.items():
             panel.plot(sizes, _drawable(s.shape for s in shapes), ":", label=f"{label} ({Kind.SHAPE})")
         panel.grid(alpha=0.3)

@@ -92,9 +92,21 @@ def compare(sizes: Sequence[int], setting: Setting, labels: Sequence[str] = ()) 
     """
     if "n" in setting:
         raise InputError("n is what a comparison varies: leave it out, and give its range instead.")
-    chosen = [_comparable(label) for label in labels] or _applicable(setting)
-    columns = {found: tuple(evaluate_at(found, n, _share(found, setting)) for n in sizes) for found in chosen}
+    columns: dict[AnyResult, list[Evaluation | Shape]] = {}
+    refusals: dict[AnyResult, InputError] = {}
+    for found in [_comparable(label) for label in labels] or _applicable(setting):
+        try:
+            columns[found] = [evaluate_at(found, n, _share(found, setting)) for n in sizes]
+        except InputError as refusal:
+            # A result that nobody named may just not apply, as Theorem 6 does not at theta = 1.
+            if labels:
+                raise
+            refusals[found] = refusal
+    chosen = list(columns)
     if unused := [name for name in setting if not any(name in found.arguments for found in chosen)]:
+        for found, cause in refusals.items():
+            if not found.arguments.keys().isdisjoint(unused):
+                raise cause
         raise InputError(
             f"None of {', '.join(found.label for found in chosen)} takes {', '.join(unused)}. "
             "Leave it out, or name the result it is meant for to learn what else that needs."
