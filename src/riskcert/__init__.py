@@ -1,1 +1,35 @@
 """Train a linear model and prove how close it is to the one unlimited data would give."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from riskcert.api.certifying import certify as certify
+    from riskcert.api.model import LinearModel as LinearModel
+    from riskcert.errors import InputError as InputError
+    from riskcert.estimators import LinearClassifier as LinearClassifier
+    from riskcert.estimators import LinearRegressor as LinearRegressor
+    from riskcert.losses import Loss as Loss
+    from riskcert.tables import TableTransformer as TableTransformer
+
+# Each name loads on first use: the command line must start without scikit-learn or Numba.
+_HOMES = {
+    "InputError": "errors",
+    "LinearClassifier": "estimators",
+    "LinearModel": "api.model",
+    "LinearRegressor": "estimators",
+    "Loss": "losses",
+    "TableTransformer": "tables",
+    "certify": "api.certifying",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'riskcert' has no attribute '{name}'")
+    return getattr(import_module(f"riskcert.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]

@@ -1,0 +1,90 @@
+"""Training a model from settings, for the estimators and the command line alike."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riskcert.api.inputs import (
+    as_matrix, as_vector, check_number, check_weights, class_numbers, find_classes, make_rows, refuse_non_finite,
+)  # fmt: skip
+from riskcert.api.model import LinearModel
+from riskcert.errors import InputError
+from riskcert.losses import HUBER_THRESHOLD, Loss, choose_loss
+from riskcert.problem import Problem
+from riskcert.solvers import Solution, minimise
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimators' parameters; `LinearClassifier` documents them."""
+
+    loss: str | Loss
+    alpha: float | str = 1e-3
+    fit_intercept: bool = True
+    penalize_intercept: bool = False
+    solver: str = "erm"
+    max_norm: float | None = None
+    n_steps: int | None = None
+    random_state: Any = 0
+    huber_threshold: float = HUBER_THRESHOLD
+    class_weight: Mapping[Any, float] | str | None = None
+
+
+def _class_weights(given: Any, classes: Any, y: Any, sample_weight: Any, n: int) -> dict[Any, float] | None:
+    labels = classes.tolist()
+    if given == "balanced":
+        numbers = class_numbers(as_vector("y", y, n), classes)
+        totals = np.bincount(numbers, check_weights(sample_weight, n))
+        shares = totals * np.count_nonzero(totals) / totals.sum()
+        return {
+            label: 1 / share if share else 0.0 for label, share in zip(labels, shares.tolist(), strict=True)
+        }
+    if not isinstance(given, Mapping) or not all(0 <= weight < np.inf for weight in given.values()):
+        raise InputError(
+            f"class_weight is {given!r}; give 'balanced', or a weight of 0 or more for each label."
+        )
+    if (strangers := [label for label in given if label not in labels]) and set(labels) - set(given):
+        raise InputError(f"class_weight names {strangers}, but the classes are {labels}.")
+    return {label: float(given.get(label, 1.0)) for label in labels}
+
+
+def _solve(problem: Problem, settings: Settings) -> Solution:
+    return minimise(problem)
+
+
+def fit_model(
+    settings: Settings, X: Any, y: Any, *, classify: bool, sample_weight: Any = None
+) -> LinearModel:
+    """Train on a matrix as given."""
+    matrix = as_matrix(X)
+    n = matrix.shape[0]
+    classes = find_classes(y, n) if classify else None
+    loss = choose_loss(settings.loss, None if classes is None else len(classes), settings.huber_threshold)
+    class_weight = None
+    if settings.class_weight is not None:
+        class_weight = _class_weights(settings.class_weight, classes, y, sample_weight, n)
+    rows = make_rows(
+        matrix, y, classes=classes, intercept=bool(settings.fit_intercept), n_scores=loss.n_scores,
+        sample_weight=sample_weight, class_weight=class_weight,
+    )  # fmt: skip
+    automatic = settings.alpha == "auto"
+    alpha = 1.0 if automatic else check_number("alpha", settings.alpha, hint=", or 'auto'")
+    max_norm = None if settings.max_norm is None else check_number("max_norm", settings.max_norm)
+    problem, choices = Problem(rows, loss, alpha, bool(settings.penalize_intercept), max_norm), 1
+    try:
+        if automatic:
+            from riskcert.planning.choice import ALPHA_GRID, choose_alpha
+
+            problem, choices = choose_alpha(problem), len(ALPHA_GRID)
+        solution = _solve(problem, settings)
+    except InputError:
+        refuse_non_finite("X", matrix)
+        raise
+    balanced = settings.class_weight == "balanced"
+    return LinearModel(
+        solution.params, loss, problem.alpha, rows.intercept, problem.penalize_intercept, classes, class_weight,
+        max_norm, settings.solver, solution, choices, fitted_with_weights=sample_weight is not None,
+        seen_rows="class_weight='balanced' takes its weights from the training labels" if balanced else None,
+    )  # fmt: skip

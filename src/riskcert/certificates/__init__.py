@@ -1,0 +1,1 @@
+"""Guarantees: one module, or one package, for each kind."""

@@ -1,0 +1,161 @@
+"""LinearClassifier and LinearRegressor: the scikit-learn contract around `api.fitting`."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from riskcert.api.fitting import Settings, fit_model
+from riskcert.api.model import LinearModel, class_probabilities
+from riskcert.arrays import Floats
+from riskcert.losses import HUBER_THRESHOLD, LOGISTIC, Loss
+
+# NaN is left to our own checks, which name the row and column and need no extra pass.
+_MATRIX: dict[str, Any] = {
+    "accept_sparse": "csr",
+    "dtype": [np.float64, np.float32],
+    "ensure_all_finite": False,
+}
+
+
+def _plain(array: Any, dimensions: int) -> bool:
+    return (
+        isinstance(array, np.ndarray)
+        and array.ndim == dimensions
+        and array.size > 0
+        and array.dtype.kind in "biuf"
+    )
+
+
+class _LinearEstimator(BaseEstimator):  # type: ignore[misc]
+    model_: LinearModel
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Minimise the weighted mean loss + (alpha/2)|coef|^2 on X as given."""
+        classify = isinstance(self, ClassifierMixin)
+        # scikit-learn's checks take longer than a small fit, and plain arrays need none of them.
+        if _plain(X, 2) and _plain(y, 1):
+            self.n_features_in_ = X.shape[1]
+            vars(self).pop("feature_names_in_", None)
+            doubtful = classify and y.dtype.kind == "f" and not np.array_equal(y, np.trunc(y), equal_nan=True)
+        else:
+            X, y = validate_data(self, X, y, y_numeric=not classify, **_MATRIX)
+            doubtful = classify
+        if doubtful:
+            check_classification_targets(y)
+        settings = Settings(
+            **{name: value for name, value in vars(self).items() if name in Settings.__annotations__}
+        )
+        model = fit_model(settings, X, y, classify=classify, sample_weight=sample_weight)
+        if hasattr(self, "feature_names_in_"):
+            model = replace(model, feature_names=tuple(self.feature_names_in_))
+        solution = model.solution
+        assert solution is not None
+        self.model_, self.alpha_ = model, model.alpha
+        self.coef_: Floats = model.coef if classify else model.coef[0]
+        self.intercept_: Any = model.intercept if classify else float(model.intercept[0])
+        self.n_iter_, self.converged_, self.gradient_norm_ = (
+            solution.steps,
+            solution.converged,
+            solution.gradient_norm,
+        )
+        if classify:
+            self.classes_ = model.classes
+        if solution.shortfall:
+            warnings.warn(solution.shortfall, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def linear_model(self) -> LinearModel:
+        """The fitted model and its objective, with `coef_` and `intercept_` as they stand now."""
+        check_is_fitted(self)
+        parts = [np.atleast_2d(self.coef_), np.reshape(self.intercept_, (-1, 1))][
+            : 1 + self.model_.fit_intercept
+        ]
+        return replace(self.model_, params=np.hstack(parts).astype(float))
+
+    def predict(self, X: Any) -> Any:
+        scores = self._scores(X)
+        return self.model_.decide(scores)
+
+    def _scores(self, X: Any) -> Floats:
+        return self.linear_model().scores(validate_data(self, X, reset=False, **_MATRIX))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class LinearClassifier(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
+    """A linear classifier that minimises the mean loss + (alpha/2)|coef|^2.
+
+    Args:
+        loss: "logistic" (softmax for three or more classes), "squared_hinge", or your own `Loss`.
+        alpha: the penalty, or "auto" to choose it from a fixed grid by leave-one-out.
+        fit_intercept: add a constant to the scores.
+        penalize_intercept: count the intercept among the coefficients in the penalty.
+        solver: "erm" for the exact minimiser; "pgd" or "sgd" for the paper's algorithms.
+        max_norm: keep the penalised parameters within this Euclidean norm.
+        n_steps: the steps of PGD or SGD; by default, enough for the statistical error to dominate.
+        random_state: the seed of SGD's choice of rows.
+        class_weight: a weight for each label, or "balanced".
+    """
+
+    def __init__(
+        self, loss: str | Loss = "logistic", *, alpha: float | str = 1e-3, fit_intercept: bool = True,
+        penalize_intercept: bool = False, solver: str = "erm", max_norm: float | None = None,
+        n_steps: int | None = None, random_state: Any = 0, class_weight: Mapping[Any, float] | str | None = None,
+    ) -> None:  # fmt: skip
+        self.loss, self.alpha, self.class_weight = loss, alpha, class_weight
+        self.fit_intercept, self.penalize_intercept, self.max_norm = (
+            fit_intercept,
+            penalize_intercept,
+            max_norm,
+        )
+        self.solver, self.n_steps, self.random_state = solver, n_steps, random_state
+
+    def decision_function(self, X: Any) -> Floats:
+        return self._scores(X)
+
+    def _is_logistic(self) -> bool:
+        return self.loss in ("logistic", LOGISTIC)
+
+    @available_if(_is_logistic)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        return class_probabilities(self._scores(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self._is_logistic()
+        return tags
+
+
+class LinearRegressor(RegressorMixin, _LinearEstimator):  # type: ignore[misc]
+    """A linear regression that minimises the mean loss + (alpha/2)|coef|^2.
+
+    Args:
+        loss: "squared" (half the squared residual), "huber", or your own `Loss`.
+        huber_threshold: the residual, in the target's units, beyond which the Huber loss is linear.
+
+    The other arguments are those of `LinearClassifier`.
+    """
+
+    def __init__(
+        self, loss: str | Loss = "squared", *, alpha: float | str = 1e-3, fit_intercept: bool = True,
+        penalize_intercept: bool = False, solver: str = "erm", max_norm: float | None = None,
+        n_steps: int | None = None, random_state: Any = 0, huber_threshold: float = HUBER_THRESHOLD,
+    ) -> None:  # fmt: skip
+        self.loss, self.alpha, self.huber_threshold = loss, alpha, huber_threshold
+        self.fit_intercept, self.penalize_intercept, self.max_norm = (
+            fit_intercept,
+            penalize_intercept,
+            max_norm,
+        )
+        self.solver, self.n_steps, self.random_state = solver, n_steps, random_state

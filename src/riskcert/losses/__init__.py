@@ -1,0 +1,33 @@
+"""Losses, each written once with its constants."""
+
+from riskcert.errors import InputError
+from riskcert.losses.base import Derivatives, Loss
+from riskcert.losses.builtin import LOGISTIC, SQUARED, SQUARED_HINGE, huber
+from riskcert.losses.softmax import Softmax, softmax
+
+__all__ = [
+    "HUBER_THRESHOLD", "LOGISTIC", "SQUARED", "SQUARED_HINGE", "Derivatives", "Loss", "Softmax",
+    "choose_loss", "huber", "softmax",
+]  # fmt: skip
+
+HUBER_THRESHOLD = 1.35
+
+
+def choose_loss(loss: str | Loss, n_classes: int | None, huber_threshold: float = HUBER_THRESHOLD) -> Loss:
+    """The loss that a name stands for, for so many classes, or for regression when `n_classes` is None."""
+    if n_classes is None:
+        task, kind, named = "regression", "residual", {"squared": SQUARED, "huber": huber(huber_threshold)}
+    else:
+        task, kind, named = "classification", "margin", {"logistic": LOGISTIC, "squared_hinge": SQUARED_HINGE}
+    chosen = named.get(loss) if isinstance(loss, str) else loss
+    if not isinstance(chosen, Loss) or chosen.kind != kind:
+        name = getattr(loss, "name", loss)
+        raise InputError(f"loss is {name!r}; for {task} give {', '.join(named)} or a Loss of kind '{kind}'.")
+    if n_classes is None or n_classes <= 2:
+        return chosen
+    if chosen != LOGISTIC:
+        raise InputError(
+            f"Only binary classification is supported by the loss '{chosen.name}', and the target has "
+            f"{n_classes} classes. Use the logistic loss."
+        )
+    return softmax(n_classes)

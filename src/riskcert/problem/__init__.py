@@ -1,0 +1,5 @@
+"""Loss, penalty and feasible set on some rows, and what they imply."""
+
+from riskcert.problem.objective import Problem
+
+__all__ = ["Problem"]

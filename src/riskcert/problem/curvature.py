@@ -1,0 +1,176 @@
+"""The objective's Hessian, as a matrix or as a diagonal, in coordinates that keep its precision.
+
+With a free intercept both work on centred rows: the model (w, b) becomes (w, b + centre . w). Softmax
+ignores a shift of all its scores, so both also keep to the span of the loss's `score_basis`.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from riskcert.arrays import Floats
+from riskcert.losses import Loss
+from riskcert.problem.objective import Problem
+from riskcert.rows import Block
+
+
+def column_centre(problem: Problem) -> Floats:
+    """The weighted mean row when the intercept is free to absorb it, else zero."""
+    if not problem.free_intercept:
+        return np.zeros(problem.rows.n_features)
+    sums = problem.rows.reduce(lambda block: block.weighted_sum(block.weight[None]))[0]
+    return np.asarray(sums[:-1] / sums[-1])
+
+
+def row_hessians(block: Block, loss: Loss, params: Floats, damping: float = 0.0) -> Floats:
+    """Each row's weighted Hessian in its scores, (k, k, n).
+
+    `damping` adds that share of slope^2 / (2 value), the curvature of a parabola that falls to zero. It
+    gives a solver something to work with where the loss is straight.
+    """
+    at = loss.evaluate(block.scores(params), block.target)
+    hessians = loss.hessians(at, block.target)
+    if damping:
+        parabola = (at.slopes**2).sum(axis=0) / (2 * at.values + 1e-300)
+        hessians = hessians + damping * parabola * np.eye(loss.n_scores)[:, :, None]
+    return np.asarray(hessians * block.weight)
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """The change from a model's own coordinates to centred ones within the score basis."""
+
+    centre: Floats
+    basis: Floats
+    intercept: bool
+
+    @classmethod
+    def of(cls, problem: Problem, centre: Floats | None = None) -> "Coordinates":
+        centre = column_centre(problem) if centre is None else centre
+        return cls(centre, problem.loss.score_basis, problem.rows.intercept)
+
+    def gradient(self, gradient: Floats) -> Floats:
+        """A gradient (..., k, width) in these coordinates."""
+        moved: Floats = self.basis.T @ gradient
+        if self.intercept:
+            moved[..., :-1] -= moved[..., -1:] * self.centre
+        return moved
+
+    def params(self, moved: Floats) -> Floats:
+        """The model (..., k, width) that has these coordinates."""
+        params: Floats = self.basis @ moved
+        if self.intercept:
+            params[..., -1] -= params[..., :-1] @ self.centre
+        return params
+
+    def matrix(self, gram: Floats) -> Floats:
+        """The result of `Block.gram` at this centre, kept to the score basis."""
+        k, rank = self.basis.shape
+        if k == rank:
+            return gram
+        width = len(gram) // k
+        half = (self.basis.T @ gram.reshape(k, -1)).reshape(rank * width, k, width)
+        return np.asarray(self.basis.T @ half).reshape(rank * width, rank * width)
+
+
+@dataclass(frozen=True, eq=False)
+class DenseHessian:
+    """A positive definite Hessian by its lower Cholesky factor.
+
+    `ridge` is the share by which the diagonal had to grow for the factor to exist: 0 for an exact one.
+    `least_pivot` near 0 means nearly dependent columns, and about that many digits lost.
+    """
+
+    coordinates: Coordinates
+    factor: Floats
+    ridge: float
+    least_pivot: float
+
+    @classmethod
+    def at(
+        cls, problem: Problem, params: Floats, coordinates: Coordinates | None = None,
+        damping: float = 0.0, dtype: type = np.float64,
+    ) -> "DenseHessian":  # fmt: skip
+        frame, loss = coordinates or Coordinates.of(problem), problem.loss
+        gram = problem.rows.reduce(
+            lambda block: block.gram(row_hessians(block, loss, params, damping), frame.centre, dtype)
+        )
+        return cls.of(problem, frame, gram / problem.rows.total_weight)
+
+    @classmethod
+    def of(cls, problem: Problem, coordinates: Coordinates, gram: Floats) -> "DenseHessian":
+        """Add the penalty to a mean Gram matrix, which is overwritten, and factorise."""
+        matrix = coordinates.matrix(gram)
+        diagonal = matrix.diagonal().reshape(-1, problem.rows.width) + problem.alpha * problem.penalised
+        # A free intercept has no curvature at all when every row sits on a straight part of the loss.
+        diagonal = np.maximum(diagonal.ravel(), 1e-12 * problem.alpha)
+        for ridge in (0.0, 1e-14, 1e-11, 1e-8, 1e-5, 1e-2, 10.0):
+            matrix.flat[:: len(matrix) + 1] = diagonal * (1 + ridge)
+            factor, failed = lapack.dpotrf(matrix.T, lower=True)
+            if not failed:
+                break
+        return cls(coordinates, factor, ridge, float((factor.diagonal() ** 2 / diagonal).min()))
+
+    def solve(self, gradient: Floats) -> Floats:
+        """H^-1 gradient."""
+        moved = self.coordinates.gradient(gradient)
+        return self.coordinates.params(
+            lapack.dpotrs(self.factor, moved.ravel(), lower=True)[0].reshape(moved.shape)
+        )
+
+    @cached_property
+    def inverse_factor(self) -> Floats:
+        return np.asarray(lapack.dtrtri(self.factor, lower=True)[0])
+
+    @cached_property
+    def directions(self) -> Floats:
+        """Models (p, k, width), orthonormal under H; their outer products sum to H^-1."""
+        moved = self.inverse_factor.reshape(len(self.factor), self.coordinates.basis.shape[1], -1)
+        return self.coordinates.params(moved)
+
+    def whiten(self, gram: Floats) -> Floats:
+        """The result of `Block.gram` as a quadratic form in the basis `directions`."""
+        return np.asarray(self.inverse_factor @ self.coordinates.matrix(gram) @ self.inverse_factor.T)
+
+
+def leverages(block: Block, directions: Floats) -> Floats:
+    """Each row's x' H^-1 x, (k, k, n), where H^-1 is the sum of the directions' outer products."""
+    count, k, width = directions.shape
+    out = np.empty((k, k, len(block)))
+    for tile, product in block.products(directions.transpose(2, 1, 0).reshape(width, k * count)):
+        if k == 1:
+            out[0, 0, tile] = np.vecdot(product, product)
+        else:
+            scores = product.reshape(-1, k, count)
+            out[:, :, tile] = (scores @ scores.transpose(0, 2, 1)).transpose(1, 2, 0)
+    return out
+
+
+@dataclass(frozen=True, eq=False)
+class DiagonalHessian:
+    """The Hessian's diagonal, averaged over the scores: a preconditioner for wide problems."""
+
+    coordinates: Coordinates
+    diagonal: Floats
+
+    @classmethod
+    def at(cls, problem: Problem, params: Floats, damping: float = 0.0) -> "DiagonalHessian":
+        loss, d = problem.loss, problem.rows.n_features
+
+        def moments(block: Block) -> tuple[Floats, Floats, float]:
+            weights = np.trace(row_hessians(block, loss, params, damping)) / loss.score_basis.shape[1]
+            return block.weighted_sum(weights[None])[0, :d], block.column_squares(weights), weights.sum()
+
+        sums, squares, total = problem.rows.reduce(moments)
+        total = max(total, 1e-12 * problem.alpha)
+        centre = sums / total if problem.free_intercept else np.zeros(d)
+        diagonal = np.append(np.maximum(squares - centre * sums, 1e-14 * squares), total)[
+            : problem.rows.width
+        ]
+        diagonal = diagonal / problem.rows.total_weight + problem.alpha * problem.penalised
+        return cls(Coordinates.of(problem, centre), diagonal)
+
+    def solve(self, gradient: Floats) -> Floats:
+        return self.coordinates.params(self.coordinates.gradient(gradient) / self.diagonal)

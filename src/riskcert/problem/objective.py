@@ -1,0 +1,59 @@
+"""The objective: weighted mean loss + (alpha/2)|coef|^2, on some rows, over a feasible set."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from riskcert.arrays import Floats
+from riskcert.losses import Loss
+from riskcert.rows import Rows
+
+# With more parameters than this, no square matrix of that side is ever formed.
+MAX_DENSE_PARAMETERS = 2500
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Models are arrays `params` of shape (k, width): a row of coefficients a score, the intercept last.
+
+    `max_norm` bounds the Euclidean norm of the penalised parameters.
+    """
+
+    rows: Rows
+    loss: Loss
+    alpha: float
+    penalize_intercept: bool = False
+    max_norm: float | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.loss.n_scores, self.rows.width
+
+    @property
+    def wide(self) -> bool:
+        return self.loss.n_scores * self.rows.width > MAX_DENSE_PARAMETERS
+
+    @property
+    def free_intercept(self) -> bool:
+        return self.rows.intercept and not self.penalize_intercept
+
+    @cached_property
+    def penalised(self) -> Floats:
+        """1 for each penalised column of `params`, 0 for a free intercept."""
+        mask = np.ones(self.rows.width)
+        if self.free_intercept:
+            mask[-1] = 0
+        return mask
+
+    def on(self, rows: Rows) -> "Problem":
+        return replace(self, rows=rows)
+
+    def penalty(self, params: Floats) -> float:
+        return self.alpha / 2 * float(np.vdot(params, params * self.penalised))
+
+    def value_and_gradient(self, params: Floats) -> tuple[float, Floats]:
+        loss, weight = self.loss, self.rows.total_weight
+        total, gradient = self.rows.reduce(lambda block: block.loss_and_gradient(loss, params))
+        pull = self.alpha * self.penalised * params
+        return total / weight + float(np.vdot(params, pull)) / 2, gradient / weight + pull

@@ -1,0 +1,197 @@
+"""A block of rows in memory, dense or CSR, and the few operations that algorithms may use."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from riskcert.arrays import Floats, Integers, Mask
+from riskcert.losses import Loss
+from riskcert.rows import kernels
+
+# Entries in a tile: one that a pass revisits stays in the first cache, one for BLAS in the second.
+_PASS_ENTRIES = 4096
+_BLAS_ENTRIES = 65536
+
+
+def _read_only(array: Any) -> Any:
+    # Kernels compile once for read-only and once for writable arrays; showing them one kind halves that.
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some rows of a matrix, each with a target and a weight.
+
+    Models (`params`) have shape (k, width), with the intercept last when there is one. Per-row arrays
+    have the rows on their last axis.
+
+    Attributes:
+        matrix: C-ordered float64 or float32, or SciPy CSR without duplicate entries.
+        index: which rows of `matrix` belong to the block.
+        start: the place of the matrix's first row in the whole data.
+        groups: each row's group number, or None when every row is an independent unit.
+        columns: per-row arrays that an algorithm attached, by name.
+    """
+
+    matrix: Any
+    index: Integers
+    target: Floats
+    weight: Floats
+    intercept: bool
+    start: int = 0
+    groups: Integers | None = None
+    columns: Mapping[str, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, matrix: Any, target: Floats, weight: Floats | None = None, *,
+        intercept: bool, start: int = 0, groups: Integers | None = None,
+    ) -> "Block":  # fmt: skip
+        """A block of all the rows of a matrix."""
+        weight = np.ones(len(target)) if weight is None else np.require(weight, float, "CW")
+        return cls(
+            matrix, np.arange(len(target)), np.require(target, float, "CW"), weight, intercept, start, groups
+        )
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def sparse(self) -> bool:
+        return not isinstance(self.matrix, np.ndarray)
+
+    @property
+    def width(self) -> int:
+        return int(self.matrix.shape[1]) + self.intercept
+
+    @property
+    def positions(self) -> Integers:
+        """Each row's place in the whole data."""
+        return self.start + self.index
+
+    @property
+    def units(self) -> Integers:
+        """Each row's independent unit: its group, or else itself."""
+        return self.positions if self.groups is None else self.groups
+
+    @property
+    def storage(self) -> Any:
+        """The matrix in the form that kernels take."""
+        if self.sparse:
+            return tuple(map(_read_only, (self.matrix.data, self.matrix.indices, self.matrix.indptr)))
+        return _read_only(self.matrix)
+
+    @property
+    def _tile(self) -> int:
+        return 256 if self.sparse else min(256, max(8, _PASS_ENTRIES // self.width // 8 * 8))
+
+    def select(self, keep: Mask) -> "Block":
+        """The rows where `keep` is true. The matrix is shared, not copied."""
+        chosen = np.flatnonzero(keep)
+        return replace(
+            self,
+            index=self.index[chosen],
+            target=self.target[chosen],
+            weight=self.weight[chosen],
+            groups=None if self.groups is None else self.groups[chosen],
+            columns={name: column.take(chosen, axis=-1) for name, column in self.columns.items()},
+        )
+
+    def with_columns(self, **columns: Floats) -> "Block":
+        return replace(self, columns={**self.columns, **columns})
+
+    def scores(self, params: Floats) -> Floats:
+        """params . row for every row, shape (len(params), n)."""
+        out = np.empty((len(params), len(self)))
+        kernels.fill_scores(self.storage, self.index, self.intercept, self._checked(params), self._tile, out)
+        return out
+
+    def weighted_sum(self, factors: Floats) -> Floats:
+        """The sum of factor * row, for each of several sets of factors: (m, n) -> (m, width)."""
+        out = np.zeros((len(factors), self.width))
+        factors = np.require(factors, float, "CW")
+        kernels.add_weighted_rows(self.storage, self.index, self.intercept, factors, self._tile, out)
+        return out
+
+    def loss_and_gradient(self, loss: Loss, params: Floats) -> tuple[float, Floats]:
+        """The weighted sums of the loss and of its gradient, in one pass."""
+        work, gradient = np.empty((4, len(params), self._tile)), np.zeros(params.shape)
+        rows = self.storage, self.index, self.intercept, self.target, self.weight
+        return kernels.loss_and_gradient(
+            *rows, *loss.compiled, self._checked(params), work, gradient
+        ), gradient
+
+    def squared_norms(self) -> Floats:
+        """|row|^2, without the intercept's 1."""
+        out = np.empty(len(self))
+        kernels.fill_squared_norms(self.storage, self.index, out)
+        return out
+
+    def column_squares(self, weights: Floats) -> Floats:
+        """The sum of weight * entry^2 in each column, without the intercept's."""
+        out = np.zeros(self.matrix.shape[1])
+        kernels.add_column_squares(self.storage, self.index, np.require(weights, float, "CW"), out)
+        return out
+
+    def gram(self, weights: Floats, centre: Floats, dtype: type = np.float64) -> Floats:
+        """The sum of weight (x) row row', for symmetric weights (k, k, n) of any sign.
+
+        Rows are taken as (row - centre, 1), which keeps the precision of offset columns. The result is
+        square, of side k * width.
+        """
+        k = len(weights)
+        if k == 1:
+            return self._scalar_gram(weights[0, 0], centre, dtype)
+        out = np.empty((k, self.width, k, self.width))
+        for j in range(k):
+            for l in range(j + 1):
+                out[j, :, l] = out[l, :, j] = self._scalar_gram(weights[j, l], centre, dtype)
+        return out.reshape(k * self.width, -1)
+
+    def products(self, right: Floats) -> Iterator[tuple[slice, Floats]]:
+        """(rows with their 1) @ right, a tile at a time, for a matrix `right` with many columns."""
+        step = max(64, _BLAS_ENTRIES // max(right.shape[1], 1 if self.sparse else self.width))
+        whole = len(self) == self.matrix.shape[0]
+        coefficients = np.ascontiguousarray(right[: self.matrix.shape[1]])
+        for first in range(0, len(self), step):
+            tile = slice(first, first + step)
+            product = self.matrix[tile if whole else self.index[tile]] @ coefficients
+            if self.intercept:
+                product += right[-1]
+            yield tile, product
+
+    def _checked(self, params: Floats) -> Floats:
+        # Kernels do not check bounds.
+        if params.shape[1] != self.width:
+            raise ValueError(f"The model has {params.shape[1]} parameters a score and the rows {self.width}.")
+        return np.require(params, float, "CW")
+
+    def _scalar_gram(self, weights: Floats, centre: Floats, dtype: type) -> Floats:
+        weights = np.require(weights, float, "CW")
+        if self.sparse:
+            return self._sparse_gram(weights, centre)
+        step = max(_BLAS_ENTRIES // self.width, self.width)
+        buffer: Floats = np.empty((min(step, len(self)), self.width), dtype)
+        out, storage = np.zeros((self.width, self.width)), self.storage
+        for first in range(0, len(self), step):
+            index = self.index[first : first + step]
+            split = kernels.scale_rows(storage, index, centre, weights[first:], buffer)
+            positive, negative = buffer[:split], buffer[split : len(index)]
+            out += positive.T @ positive
+            if len(negative):
+                out -= negative.T @ negative
+        return out
+
+    def _sparse_gram(self, weights: Floats, centre: Floats) -> Floats:
+        rows, d = self.matrix[self.index], len(centre)
+        out = np.zeros((self.width, self.width))
+        out[:d, :d] = (rows.T @ rows.multiply(weights[:, None]).tocsr()).toarray()
+        if self.intercept:
+            out[d] = out[:, d] = self.weighted_sum(weights[None])[0]
+            out[:d] -= np.outer(centre, out[d])
+            out[:, :d] -= np.outer(out[:, d], centre)
+        return out

@@ -1,0 +1,101 @@
+"""The compiled passes over one block of rows."""
+
+from typing import Any
+
+import numpy as np
+
+from riskcert.arrays import Floats, Integers
+from riskcert.compiled import kernel
+from riskcert.losses.calls import call_loss
+from riskcert.rows.layouts import add_rows, entry_column, row_dots, row_entries
+
+
+@kernel
+def fill_scores(
+    matrix: Any, index: Integers, intercept: bool, params: Floats, tile: int, out: Floats
+) -> None:
+    for first in range(0, len(index), tile):
+        rows = index[first : first + tile]
+        for j in range(len(params)):
+            scores = out[j, first:]
+            row_dots(matrix, rows, params[j], scores)
+            offset = params[j, -1] if intercept else 0.0
+            for i in range(len(rows)):
+                scores[i] += offset
+
+
+@kernel
+def add_weighted_rows(
+    matrix: Any, index: Integers, intercept: bool, factors: Floats, tile: int, out: Floats
+) -> None:
+    for first in range(0, len(index), tile):
+        rows = index[first : first + tile]
+        for j in range(len(out)):
+            part = factors[j, first:]
+            add_rows(matrix, rows, part, out[j])
+            if intercept:
+                total = 0.0
+                for i in range(len(rows)):
+                    total += part[i]
+                out[j, -1] += total
+
+
+@kernel
+def loss_and_gradient(
+    matrix: Any, index: Integers, intercept: bool, targets: Floats, weights: Floats,
+    address: int, parameter: float, params: Floats, work: Floats, gradient: Floats,
+) -> float:  # fmt: skip
+    """Each tile is read from memory once, and is still in cache when the gradient needs it."""
+    scores, slopes, curvatures, values = work[0], work[1], work[2], work[3, 0]
+    tile, total = len(values), 0.0
+    for first in range(0, len(index), tile):
+        rows, weight = index[first : first + tile], weights[first:]
+        fill_scores(matrix, rows, intercept, params, tile, scores)
+        call_loss(address, parameter, len(rows), scores, targets[first:], values, slopes, curvatures)
+        part = 0.0
+        for i in range(len(rows)):
+            part += weight[i] * values[i]
+        total += part
+        for j in range(len(params)):
+            for i in range(len(rows)):
+                slopes[j, i] *= weight[i]
+        add_weighted_rows(matrix, rows, intercept, slopes, tile, gradient)
+    return total
+
+
+@kernel
+def fill_squared_norms(matrix: Any, index: Integers, out: Floats) -> None:
+    for i in range(len(index)):
+        entries = row_entries(matrix, index[i])
+        total = 0.0
+        for j in range(len(entries)):
+            total += np.float64(entries[j]) ** 2
+        out[i] = total
+
+
+@kernel
+def add_column_squares(matrix: Any, index: Integers, weights: Floats, out: Floats) -> None:
+    for i in range(len(index)):
+        row, weight = index[i], weights[i]
+        entries = row_entries(matrix, row)
+        for j in range(len(entries)):
+            out[entry_column(matrix, row, j)] += weight * np.float64(entries[j]) ** 2
+
+
+@kernel
+def scale_rows(matrix: Floats, index: Integers, centre: Floats, weights: Floats, out: Floats) -> int:
+    """Write sqrt|weight| (row - centre, 1), positive weights first. Returns how many those are."""
+    front, back, width = 0, len(index), matrix.shape[1]
+    for i in range(len(index)):
+        if weights[i] >= 0:
+            place = front
+            front += 1
+        else:
+            back -= 1
+            place = back
+        factor, row, target = np.sqrt(abs(weights[i])), np.uint64(index[i]), np.uint64(place)
+        for j in range(width):
+            out[target, j] = factor * (matrix[row, j] - centre[j])
+        if out.shape[1] > width:
+            out[target, width] = factor
+    return front

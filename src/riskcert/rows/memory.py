@@ -1,0 +1,70 @@
+"""Rows held in this process: an array, a memory-mapped array or a CSR matrix."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from riskcert.arrays import Floats, Integers
+from riskcert.rows.base import Rows, Summary, add
+from riskcert.rows.block import Block
+from riskcert.rows.threads import thread_map
+
+_BLOCK_ENTRIES = 2**21
+# Below this much work, waking a thread costs more than it saves.
+_THREADED_ENTRIES = 2**18
+
+
+def _row_range(matrix: Any, first: int, last: int) -> Any:
+    if isinstance(matrix, np.ndarray):
+        return matrix[first:last]
+    # SciPy's slicing and its constructor both copy the entries.
+    part = type(matrix)((last - first, matrix.shape[1]), dtype=matrix.dtype)
+    begin, end = matrix.indptr[first], matrix.indptr[last]
+    part.data, part.indices = matrix.data[begin:end], matrix.indices[begin:end]
+    part.indptr = matrix.indptr[first : last + 1] - begin
+    return part
+
+
+def split_into_blocks(
+    matrix: Any, target: Floats, weight: Floats | None = None, *,
+    intercept: bool, n_scores: int = 1, start: int = 0, groups: Integers | None = None,
+) -> list[Block]:  # fmt: skip
+    """Blocks that share the matrix's memory. Their number depends on its size, not on the machine."""
+    n, d = matrix.shape
+    work = (matrix.size + 16 * n) * n_scores + n * n_scores**2
+    # Each block returns a gradient or a Gram matrix, which must stay small beside the block.
+    summary = (d if d > n or not isinstance(matrix, np.ndarray) else d * d) * n_scores
+    count = 2 * max(1, min(work // _BLOCK_ENTRIES, work // (8 * summary)) // 2)
+    edges = [n * part // count for part in range(count + 1)] if work >= _THREADED_ENTRIES else [0, n]
+    return [
+        Block.of(
+            _row_range(matrix, first, last), target[first:last], None if weight is None else weight[first:last],
+            intercept=intercept, start=start + first, groups=None if groups is None else groups[first:last],
+        )
+        for first, last in itertools.pairwise(edges)
+    ]  # fmt: skip
+
+
+class MemoryRows(Rows):
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        super().__init__(blocks[0].matrix.shape[1], blocks[0].intercept, blocks[0].sparse)
+        self.blocks = blocks
+
+    @classmethod
+    def of(cls, matrix: Any, target: Floats, weight: Floats | None = None, **options: Any) -> "MemoryRows":
+        """The rows of a checked matrix; `options` are those of `split_into_blocks`."""
+        return cls(split_into_blocks(matrix, target, weight, **options))
+
+    def reduce(
+        self, summarise: Callable[[Block], Summary], combine: Callable[[Any, Any], Any] = add
+    ) -> Summary:
+        return functools.reduce(combine, thread_map(summarise, self.blocks))
+
+    def derive(self, change: Callable[[Block], Block], n_features: int | None = None) -> "MemoryRows":
+        return MemoryRows(thread_map(change, self.blocks))
+
+    def gather(self, per_row: Callable[[Block], Floats]) -> Floats:
+        return np.concatenate(thread_map(per_row, self.blocks), axis=-1)
