@@ -21,6 +21,11 @@ def check_number(name: str, value: Any, low: float = 0.0, high: float = math.inf
     return float(value)
 
 
+def is_distributed(array: Any) -> bool:
+    """Whether this is a Dask collection, whose rows must stay where they are."""
+    return hasattr(array, "__dask_graph__")
+
+
 def as_matrix(X: Any) -> Any:
     """X as a C-ordered float array or a CSR matrix, copied only when it is neither."""
     try:
