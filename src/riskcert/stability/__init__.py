@@ -1,0 +1,1 @@
+"""How the fit moves when rows are left out."""

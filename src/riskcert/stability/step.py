@@ -1,0 +1,119 @@
+"""One Newton step from the full fit towards the fit without a row, for every row at once.
+
+Without a row of share t of the weight, the objective is F - t (row's loss + penalty), up to a factor.
+docs/proofs/leave-one-out.md derives the formulas.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from riskcert.arrays import Floats
+from riskcert.losses import Derivatives, Loss
+from riskcert.problem import Problem
+from riskcert.problem.curvature import Coordinates, DenseHessian, leverages
+from riskcert.rows import Block, Rows
+
+_LEAST_REMAINDER = 1e-12
+
+
+def evaluated(problem: Problem, params: Floats) -> Rows:
+    """The rows, each with its score and the loss's derivatives there, for `derivatives` to read."""
+    loss = problem.loss
+
+    def attach(block: Block) -> Block:
+        scores = block.scores(params)
+        return block.with_columns(scores=scores, **loss.evaluate(scores, block.target)._asdict())
+
+    return problem.rows.derive(attach)
+
+
+def derivatives(block: Block) -> Derivatives:
+    return Derivatives(*(block.columns[name] for name in Derivatives._fields))
+
+
+def times(matrices: Floats, vectors: Floats) -> Floats:
+    """Each row's matrix (k, k, n) times its vector (k, n)."""
+    return np.asarray(matrices[0] * vectors if len(vectors) == 1 else (matrices * vectors).sum(axis=1))
+
+
+def dots(left: Floats, right: Floats) -> Floats:
+    """Each row's inner product of two vectors (k, n)."""
+    return np.asarray(left[0] * right[0] if len(left) == 1 else (left * right).sum(axis=0))
+
+
+def undo_own_curvature(leverage: Floats, curvature: Floats, moves: Floats) -> Floats:
+    """(I - leverage curvature)^-1 moves: what the moves become once the row's curvature is gone."""
+    if len(moves) == 1:
+        return np.asarray(moves / np.maximum(1 - leverage[0] * curvature[0], _LEAST_REMAINDER))
+    kept = np.eye(len(moves)) - leverage.transpose(2, 0, 1) @ curvature.transpose(2, 0, 1)
+    try:
+        return np.linalg.solve(kept, moves.T[..., None])[..., 0].T
+    except np.linalg.LinAlgError:
+        return np.linalg.solve(kept + _LEAST_REMAINDER * np.eye(len(moves)), moves.T[..., None])[..., 0].T
+
+
+class Steps(NamedTuple):
+    """For each row of a block, with A the Hessian and q the objective's downhill slope without the row.
+
+    Attributes:
+        shift: the step's change in the row's own scores, (k, n).
+        leverage: x' A^-1 x, (k, k, n).
+        curvature: the row's share of the weight times its Hessian in the scores, (k, k, n).
+    """
+
+    shift: Floats
+    leverage: Floats
+    curvature: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """The objective to second order at `params`. It holds no rows, so block functions may capture it.
+
+    Attributes:
+        hessian: A, which lacks the part of the penalty that leaves with a row of `usual_share`.
+        pull: the penalty's gradient.
+        gradient: the whole objective's gradient, which no solver makes exactly zero.
+    """
+
+    loss: Loss
+    params: Floats
+    total_weight: float
+    usual_share: float
+    hessian: DenseHessian
+    pull: Floats
+    gradient: Floats
+
+    @classmethod
+    def at(cls, problem: Problem, params: Floats) -> tuple["Expansion", Rows]:
+        """The expansion, and the `evaluated` rows that its methods take."""
+        loss, total, n = problem.loss, problem.rows.total_weight, problem.rows.n_rows
+        # Any centre near the rows keeps the precision of offset columns.
+        few = problem.rows.sample(5000 / n) if n > 50_000 else problem.rows
+        frame = Coordinates.of(problem.on(few) if few.total_weight > 0 else problem)
+        rows = evaluated(problem, params)
+
+        def sums(block: Block) -> tuple[Floats, Floats, int]:
+            at = derivatives(block)
+            gram = block.gram(loss.hessians(at, block.target) * block.weight, frame.centre)
+            return gram, block.weighted_sum(at.slopes * block.weight), int(np.count_nonzero(block.weight))
+
+        gram, gradient, count = rows.reduce(sums)
+        share, pull = 1 / max(count, 2), problem.alpha * problem.penalised * params
+        hessian = DenseHessian.of(replace(problem, alpha=problem.alpha * (1 - share)), frame, gram / total)
+        return cls(loss, params, total, share, hessian, pull, gradient / total + pull), rows
+
+    @cached_property
+    def _responses(self) -> Floats:
+        return np.concatenate([self.hessian.solve(self.pull), self.hessian.solve(self.gradient)])
+
+    def steps(self, block: Block) -> Steps:
+        at, share = derivatives(block), block.weight / self.total_weight
+        leverage = leverages(block, self.hessian.directions)
+        by_pull, by_gradient = np.split(block.scores(self._responses), 2)
+        curvature = self.loss.hessians(at, block.target) * share
+        moves = share * (times(leverage, at.slopes) + by_pull) - by_gradient
+        return Steps(undo_own_curvature(leverage, curvature, moves), leverage, curvature)
