@@ -4,8 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from riskcert.api.auditing import audit as audit
     from riskcert.api.certifying import certify as certify
+    from riskcert.api.gradients import certify_gradient as certify_gradient
     from riskcert.api.model import LinearModel as LinearModel
+    from riskcert.api.planning import plan as plan
+    from riskcert.api.spooling import spool as spool
+    from riskcert.api.spooling import spool_table as spool_table
     from riskcert.errors import InputError as InputError
     from riskcert.estimators import LinearClassifier as LinearClassifier
     from riskcert.estimators import LinearRegressor as LinearRegressor
@@ -20,7 +25,12 @@ _HOMES = {
     "LinearRegressor": "estimators",
     "Loss": "losses",
     "TableTransformer": "tables",
+    "audit": "api.auditing",
     "certify": "api.certifying",
+    "plan": "api.planning",
+    "certify_gradient": "api.gradients",
+    "spool": "api.spooling",
+    "spool_table": "api.spooling",
 }
 __all__ = sorted(_HOMES)
 

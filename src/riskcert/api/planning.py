@@ -1,0 +1,91 @@
+"""plan: what more rows would bring, and how many a target needs."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from riskcert.api.auditing import exact_fit
+from riskcert.api.inputs import as_matrix, check_number, is_chunked
+from riskcert.api.model import LinearModel
+from riskcert.api.reading import read_model
+from riskcert.arrays import Integers
+from riskcert.errors import InputError
+from riskcert.planning.estimates import estimate
+from riskcert.planning.forecast import ANCHOR_ROWS, GuaranteeCurve, Plan, forecast
+from riskcert.planning.noise import count_groups
+from riskcert.solvers import minimise
+from riskcert.stability.selection import has_minimiser
+
+_MAX_DRAWN_ENTRIES = 2 * 10**7
+
+
+def _draw(rows: int, units: Integers, seed: Any) -> tuple[Integers, Integers]:
+    """About so many positions, as whole units drawn with replacement, and the new unit of each."""
+    sizes = np.bincount(units)
+    drawn = np.random.default_rng(seed).integers(len(sizes), size=max(2, rows * len(sizes) // len(units)))
+    new_units = np.repeat(np.arange(len(drawn)), sizes[drawn])
+    back_from_end = np.cumsum(sizes[drawn])[new_units] - np.arange(len(new_units))
+    return np.argsort(units, kind="stable")[np.cumsum(sizes)[drawn][new_units] - back_from_end], new_units
+
+
+def _redrawn_certifier(
+    model: LinearModel, matrix: Any, y: Any, sample_weight: Any, groups: Any, options: dict[str, Any]
+) -> Callable[[int], float]:
+    """The guarantee for a fresh sample of any size, taking the rows at hand as the population."""
+    from riskcert.api.certifying import certify
+
+    labels, n = np.asarray(y).ravel(), matrix.shape[0]
+    weights = None if sample_weight is None else np.broadcast_to(np.asarray(sample_weight, float).ravel(), n)
+    units = np.arange(n) if groups is None else np.unique(np.asarray(groups).ravel(), return_inverse=True)[1]
+    if options.get("radius") is None and model.transformer is not None:
+        options = options | {"radius": model.transformer.radius_}
+    bare = replace(model, transformer=None, preprocess=None, feature_names=None, max_norm=None, solver="erm")
+
+    def certified(rows: int) -> float:
+        chosen, new_units = _draw(rows, units, rows)
+        X, target, weight = matrix[chosen], labels[chosen], None if weights is None else weights[chosen]
+        problem = bare.problem(X, target, weight)
+        if not has_minimiser(problem):
+            return np.inf
+        solution = minimise(problem)
+        refit = replace(bare, params=solution.params, solution=solution)
+        regrouped = None if groups is None else new_units
+        return float(certify(refit, X, target, sample_weight=weight, groups=regrouped, **options).excess_risk)
+
+    return certified
+
+
+def plan(
+    model: Any, X: Any, y: Any, target: float | None = None, *, sample_weight: Any = None, groups: Any = None,
+    guarantee: bool = True, certificate: Any = None, **options: Any,
+) -> Plan:  # fmt: skip
+    """Forecast the gain from more rows, and the rows that an excess risk of `target` needs.
+
+    Args:
+        X, y, sample_weight: what the model was fitted on.
+        guarantee: forecast the guarantee too, which takes a few certificates.
+        certificate: the result of `certify` with the same arguments, if you have it already.
+        options: passed to `certify`, such as confidence and radius.
+    """
+    target = None if target is None else check_number("target", target, hint=": the excess risk to reach")
+    if options.get("held_out"):
+        raise InputError("plan forecasts from the training rows. Pass those, and leave out held_out.")
+    linear = read_model(model, X, y, sample_weight, grouped=groups is not None)
+    features = linear.features(X)
+    problem = replace(linear.problem(features, y, sample_weight, groups), max_norm=None)
+    estimates = estimate(problem, linear.params, exact_fit(linear, problem, features))
+    rows, curve = problem.rows.n_rows, None
+    if guarantee:
+        from riskcert.api.certifying import certify
+
+        if certificate is None:
+            certificate = certify(model, X, y, sample_weight=sample_weight, groups=groups, **options)
+        certified, anchor = None, rows
+        if not is_chunked(features):
+            matrix = as_matrix(features)
+            certified = _redrawn_certifier(linear, matrix, y, sample_weight, groups, options)
+            anchor = min(ANCHOR_ROWS, _MAX_DRAWN_ENTRIES * rows // max(matrix.size, 1))
+        curve = GuaranteeCurve(rows, certificate.excess_risk, certified, anchor)
+    return forecast(rows, count_groups(problem.rows) or rows, problem.alpha, estimates, curve, target)
