@@ -143,7 +143,8 @@ def bounded_steps(problem: Problem, params: Floats) -> tuple[Expansion, Rows]:
             # If the drift takes under half the curvature within twice the step, the refit is that near.
             taken = drift(2 * slope / kept) + fixed
             length = slope / (kept - taken)
-            error = block.columns["reach"] / kept * ((np.minimum(drift(length) + fixed, taken) * length + 2 * absolute)
+            missed = np.minimum(drift(length) + fixed, taken) * length + 2 * absolute
+            error = block.columns["reach"] / kept * missed
             return block.with_columns(error=np.where(taken < kept / 2, error, math.inf))
 
     return expansion, rows.derive(bar)
