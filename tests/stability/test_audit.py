@@ -183,3 +183,32 @@ def test_bad_input_is_named():
         audit(
             LinearRegressor(Loss("pseudo_huber", _pseudo_huber, "residual", smoothness=1.0)).fit(X, y), X, y
         )
+
+
+@pytest.mark.parametrize("name", ["logistic", "softmax", "huber"])
+def test_dask_rows_give_the_same_audit_and_stay_lazy(name):
+    array = pytest.importorskip("dask.array")
+    X, y = sample(name, 600)
+    model = clone(MODELS[name]).fit(X, y)
+    local = audit(model, X, y, max_refits=1)
+    remote = audit(model, array.from_array(X, (250, -1)), array.from_array(y, 250), max_refits=1)
+    assert isinstance(remote.loo_scores, array.Array) and remote.refitted == local.refitted
+    np.testing.assert_allclose(remote.loo_scores.compute(), local.loo_scores, rtol=1e-6)
+    np.testing.assert_allclose(remote.loo_error.compute(), local.loo_error, rtol=1e-6, atol=1e-9)
+    assert remote.most_influential()["row"].equals(local.most_influential()["row"])
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (LinearRegressor("huber"), [0, 1, 2, 3]),
+        (LinearRegressor(), [5, 5, 5, 5]),
+        (LinearClassifier(), [0, 0, 1, 1]),
+        (LinearClassifier("squared_hinge"), [0, 0, 1, 1]),
+    ],
+)
+def test_exact_lines_constants_and_separable_classes(model, y):
+    X, y = np.arange(4.0)[:, None], np.array(y)
+    result = audit(model.fit(X, y), X, y)
+    assert np.all(np.abs(refitted_scores(model, X, y) - result.loo_scores) <= result.loo_error + 1e-12)
+    assert result.loo_error.max() < 0.1

@@ -29,6 +29,7 @@ from riskcert.stability.leave_one_out import (
 )
 from riskcert.stability.measured import MeasuredStability, measure_stability
 from riskcert.stability.selection import class_counts, has_minimiser, largest, pick, without
+from riskcert.stability.step import evaluated
 
 if TYPE_CHECKING:
     import polars as pl
@@ -285,10 +286,15 @@ def _summary(block: Block) -> Floats:
     )
 
 
-def exact_fit(model: LinearModel, problem: Problem, features: Any) -> Floats:
-    """The problem's minimiser, after checking that its rows are the ones the model was fitted on."""
+def exact_fit(model: LinearModel, problem: Problem, features: Any) -> tuple[Problem, Floats]:
+    """The problem `evaluated` at its minimiser, and that minimiser. The rows must be the model's own."""
     solution = model.solution
-    value = problem.value_and_gradient(model.params if solution is None else solution.params)[0]
+    fitted = model.params if solution is None else solution.params
+    rows = evaluated(problem, fitted)
+    total = rows.reduce(lambda block: float(np.vdot(block.columns["values"], block.weight)))
+    # A hinge is flat at a score of NaN or infinity, so its value alone would not show one.
+    total += rows.reduce(lambda block: 0.0 if np.isfinite(block.columns["scores"]).all() else math.nan)
+    value = total / rows.total_weight + problem.penalty(fitted)
     if not math.isfinite(value):
         if not is_chunked(features):
             refuse_non_finite("X", as_matrix(features))
@@ -300,14 +306,14 @@ def exact_fit(model: LinearModel, problem: Problem, features: Any) -> Floats:
             f"and was {solution.value:.9g}. Pass the training rows{weights}."
         )
     if solution is not None and solution.converged and model.solver == "erm" and model.max_norm is None:
-        return solution.params
+        return problem.on(rows), fitted
     if not has_minimiser(problem):
         raise InputError("y lacks one of the model's classes. Pass the rows that the model was fitted on.")
     basis = problem.loss.score_basis
     best = minimise(problem, basis @ (basis.T @ model.params))
     if best.shortfall:
         raise InputError(best.shortfall)
-    return best.params
+    return problem.on(evaluated(problem, best.params)), best.params
 
 
 def _row_labels(row_labels: Any, X: Any, y: Any, n: int) -> Any:
@@ -365,7 +371,7 @@ def audit(
     labels = _row_labels(row_labels, X, y, problem.rows.n_rows)
     if (problem.rows.n_rows if sample_weight is None else class_counts(problem).sum()) < 2:
         raise InputError("Leave-one-out needs at least two rows of positive weight.")
-    fits = leave_one_out(problem, exact_fit(linear, problem, features), max_refits)
+    fits = leave_one_out(*exact_fit(linear, problem, features), max_refits)
     exact = replace(linear, params=fits.params, max_norm=None, solver="erm", solution=None)
     if exact.feature_names is None and hasattr(features, "columns"):
         exact = replace(exact, feature_names=None if linear.preprocess else tuple(features.columns))

@@ -75,7 +75,7 @@ def plan(
     linear = read_model(model, X, y, sample_weight, grouped=groups is not None)
     features = linear.features(X)
     problem = replace(linear.problem(features, y, sample_weight, groups), max_norm=None)
-    estimates = estimate(problem, linear.params, exact_fit(linear, problem, features))
+    estimates = estimate(problem, linear.params, exact_fit(linear, problem, features)[1])
     rows, curve = problem.rows.n_rows, None
     if guarantee:
         from riskcert.api.certifying import certify

@@ -15,7 +15,8 @@ from riskcert.problem import Problem
 from riskcert.rows import Block, Rows
 from riskcert.stability.step import Expansion, derivatives, dots, times
 
-_SHELLS = 10
+# Lengths at which kinks are counted, as shares of the longest: dense where most steps fall.
+_SHELLS = 0.5 ** np.array([0, 1, 2, 3, 4, 5, 6, 8, 11, 15, 20, 26, 33])
 _LARGEST_EIGENPROBLEM = 300
 
 
@@ -63,7 +64,7 @@ def _kink_drift(expansion: Expansion, rows: Rows, longest: float) -> _KinkDrift:
         beyond = 1 - block.columns["to_kink"] / length
         return block.gram((beyond * block.weight)[None, None], centre)
 
-    lengths, drifts, near = longest * 0.5 ** np.arange(_SHELLS), np.zeros(_SHELLS), rows.derive(attach)
+    lengths, drifts, near = longest * _SHELLS, np.zeros(len(_SHELLS)), rows.derive(attach)
     for shell, length in enumerate(lengths.tolist()):
         near = near.derive(partial(within, length))
         if not near.n_rows:
@@ -93,11 +94,11 @@ def _rounding(problem: Problem, expansion: Expansion, slope_size: float) -> tupl
 
 
 def bounded_steps(problem: Problem, params: Floats) -> tuple[Expansion, Rows]:
-    """The rows with the columns `shift` and `push`, both (k, n), and `error`, (n,).
+    """To rows `evaluated` at `params`, add the columns `shift` and `push`, (k, n), and `error`, (n,).
 
     A row's step is A^-1 (row * push + share * pull - gradient). `error` bounds every score's error.
     """
-    expansion, rows = Expansion.at(problem, params)
+    expansion, rows = Expansion.of(problem, params), problem.rows
     loss, total = expansion.loss, expansion.total_weight
     pull, gradient = (
         float(np.linalg.norm(np.tensordot(expansion.hessian.directions, vector, 2)))
@@ -131,7 +132,9 @@ def bounded_steps(problem: Problem, params: Floats) -> tuple[Expansion, Rows]:
         extremes, lambda a, b: (max(a[0], b[0]), max(a[1], b[1]), a[2] + b[2])
     )
     relative, absolute = _rounding(problem, expansion, slope_size)
-    drift: _SmoothDrift | _KinkDrift = _SmoothDrift(0.0 if loss.kinks == () else loss.self_concordance * spread)
+    drift: _SmoothDrift | _KinkDrift = _SmoothDrift(
+        0.0 if loss.kinks == () else loss.self_concordance * spread
+    )
     if loss.kinks and absolute < math.inf:
         drift = _kink_drift(expansion, rows, 4 * (steepest + gradient + absolute) + 1e-300)
 

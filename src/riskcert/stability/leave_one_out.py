@@ -15,7 +15,7 @@ from riskcert.solvers import minimise
 from riskcert.stability.error_bars import bounded_steps, require_error_bars
 from riskcert.stability.iterative import IterativeHessian
 from riskcert.stability.selection import class_counts, largest, overwrite, pick, without
-from riskcert.stability.step import Expansion, derivatives, dots, times
+from riskcert.stability.step import Expansion, derivatives, dots, evaluated, times
 
 EXACT = 1e-12
 # A bar is too wide above this share of the row's shift.
@@ -112,7 +112,7 @@ def _refit(problem: Problem, params: Floats, position: int) -> tuple[Floats, Flo
     """The minimiser without a row, its scores there, and their error: a row of no weight has a bar too."""
     rest, row = without(problem, np.array([position])), np.array([position])
     refit = minimise(rest, params, EXACT).params
-    rows = bounded_steps(rest, refit)[1]
+    rows = bounded_steps(rest.on(evaluated(rest, refit)), refit)[1]
     found = pick(rows, row, lambda block: np.vstack([left_out_scores(block), block.columns["error"]]))[:, 0]
     return refit, found[:-1], found[-1]
 
@@ -156,7 +156,7 @@ def _refit_widest(result: LeaveOneOut, problem: Problem, expansion: Expansion, c
 
 
 def leave_one_out(problem: Problem, params: Floats, max_refits: int | None = None) -> LeaveOneOut:
-    """`params` is at or near the problem's minimiser, within the loss's score basis."""
+    """The rows are `evaluated` at `params`, which is near the minimiser and within the score basis."""
     require_error_bars(problem.loss)
     with single_threaded_blas():
         if problem.wide:

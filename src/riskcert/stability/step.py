@@ -90,21 +90,26 @@ class Expansion:
     @classmethod
     def at(cls, problem: Problem, params: Floats) -> tuple["Expansion", Rows]:
         """The expansion, and the `evaluated` rows that its methods take."""
+        rows = evaluated(problem, params)
+        return cls.of(problem.on(rows), params), rows
+
+    @classmethod
+    def of(cls, problem: Problem, params: Floats) -> "Expansion":
+        """The same for a problem whose rows are already `evaluated` at `params`."""
         loss, total, n = problem.loss, problem.rows.total_weight, problem.rows.n_rows
         # Any centre near the rows keeps the precision of offset columns.
         few = problem.rows.sample(5000 / n) if n > 50_000 else problem.rows
         frame = Coordinates.of(problem.on(few) if few.total_weight > 0 else problem)
-        rows = evaluated(problem, params)
 
         def sums(block: Block) -> tuple[Floats, Floats, int]:
             at = derivatives(block)
             gram = block.gram(loss.hessians(at, block.target) * block.weight, frame.centre)
             return gram, block.weighted_sum(at.slopes * block.weight), int(np.count_nonzero(block.weight))
 
-        gram, gradient, count = rows.reduce(sums)
+        gram, gradient, count = problem.rows.reduce(sums)
         share, pull = 1 / max(count, 2), problem.alpha * problem.penalised * params
         hessian = DenseHessian.of(replace(problem, alpha=problem.alpha * (1 - share)), frame, gram / total)
-        return cls(loss, params, total, share, hessian, pull, gradient / total + pull), rows
+        return cls(loss, params, total, share, hessian, pull, gradient / total + pull)
 
     @cached_property
     def _responses(self) -> Floats:
