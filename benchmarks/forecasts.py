@@ -15,7 +15,8 @@ from riskcert import LinearClassifier, LinearRegressor, audit, plan
 from riskcert.planning.estimates import estimate
 
 TABLES = {
-    "crashes": ("DAAG", "nassCDS", "dead == 'dead'", ["dead", "caseid", "injSeverity", "weight"], LinearClassifier()),
+    "crashes": ("DAAG", "nassCDS", "dead == 'dead'", ["dead", "caseid", "injSeverity", "weight"],
+                LinearClassifier()),
     "insurance": ("AER", "HealthInsurance", "insurance == 'yes'", ["insurance"], LinearClassifier()),
     "hinge": ("AER", "HealthInsurance", "married == 'yes'", ["married"], LinearClassifier("squared_hinge")),
     "region": ("AER", "CPS1988", "region", ["region"], LinearClassifier()),

@@ -90,7 +90,7 @@ class Audit:
 
     @cached_property
     def loo_error(self) -> Any:
-        """A proved bound on each of `loo_scores`' distance from the exact refit's; infinite where none is."""
+        """A proved bound on each of `loo_scores`' distance from the exact refit's; it may be infinite."""
         k = len(self.model.params)
         return user_shape(
             self.fits.problem.rows.gather(lambda block: np.tile(block.columns["error"], (k, 1)))
@@ -118,7 +118,7 @@ class Audit:
         }  # fmt: skip
 
     def to_frame(self) -> "pl.DataFrame":
-        """Every row, in order. For three or more classes, the scores are those of the row's own class."""
+        """Every row, in order. With three or more classes, scores are those of the row's own class."""
         return self._summary_frame(self._all_positions, np.asarray(self.fits.problem.rows.gather(_summary)))
 
     def most_influential(self, count: int = 10) -> "pl.DataFrame":
@@ -354,7 +354,8 @@ def _notes(model: LinearModel, fits: LeaveOneOut) -> tuple[str, ...]:
 
 
 def audit(
-    model: Any, X: Any, y: Any, *, sample_weight: Any = None, row_labels: Any = None, max_refits: int | None = None
+    model: Any, X: Any, y: Any, *,
+    sample_weight: Any = None, row_labels: Any = None, max_refits: int | None = None,
 ) -> Audit:  # fmt: skip
     """Leave-one-out for every row of the exact minimiser at the model's alpha, with proved error bars.
 

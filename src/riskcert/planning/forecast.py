@@ -109,7 +109,8 @@ class GuaranteeCurve:
 
 
 def forecast(
-    rows: int, units: int, alpha: float, estimates: Estimates, curve: GuaranteeCurve | None, target: float | None
+    rows: int, units: int, alpha: float, estimates: Estimates,
+    curve: GuaranteeCurve | None, target: float | None,
 ) -> Plan:  # fmt: skip
     """`units` counts the independent groups, or else the rows."""
     reason, typical, guaranteed = None, None, None

@@ -93,12 +93,13 @@ def _rounding(problem: Problem, expansion: Expansion, slope_size: float) -> tupl
     return relative, margin * (cancellation * slope_size + in_scores)
 
 
-def bounded_steps(problem: Problem, params: Floats) -> tuple[Expansion, Rows]:
+def bounded_steps(problem: Problem, params: Floats, share: float | None = None) -> tuple[Expansion, Rows]:
     """To rows `evaluated` at `params`, add the columns `shift` and `push`, (k, n), and `error`, (n,).
 
     A row's step is A^-1 (row * push + share * pull - gradient). `error` bounds every score's error.
+    The bars are narrowest for rows with the `share` of the weight given; by default, the mean.
     """
-    expansion, rows = Expansion.of(problem, params), problem.rows
+    expansion, rows = Expansion.of(problem, params, share), problem.rows
     loss, total = expansion.loss, expansion.total_weight
     pull, gradient = (
         float(np.linalg.norm(np.tensordot(expansion.hessian.directions, vector, 2)))

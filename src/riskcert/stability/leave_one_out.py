@@ -112,7 +112,7 @@ def _refit(problem: Problem, params: Floats, position: int) -> tuple[Floats, Flo
     """The minimiser without a row, its scores there, and their error: a row of no weight has a bar too."""
     rest, row = without(problem, np.array([position])), np.array([position])
     refit = minimise(rest, params, EXACT).params
-    rows = bounded_steps(rest.on(evaluated(rest, refit)), refit)[1]
+    rows = bounded_steps(rest.on(evaluated(rest, refit)), refit, share=0.0)[1]
     found = pick(rows, row, lambda block: np.vstack([left_out_scores(block), block.columns["error"]]))[:, 0]
     return refit, found[:-1], found[-1]
 

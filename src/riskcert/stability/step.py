@@ -94,8 +94,8 @@ class Expansion:
         return cls.of(problem.on(rows), params), rows
 
     @classmethod
-    def of(cls, problem: Problem, params: Floats) -> "Expansion":
-        """The same for a problem whose rows are already `evaluated` at `params`."""
+    def of(cls, problem: Problem, params: Floats, share: float | None = None) -> "Expansion":
+        """The same for a problem whose rows are already `evaluated`. `share` overrides `usual_share`."""
         loss, total, n = problem.loss, problem.rows.total_weight, problem.rows.n_rows
         # Any centre near the rows keeps the precision of offset columns.
         few = problem.rows.sample(5000 / n) if n > 50_000 else problem.rows
@@ -107,7 +107,8 @@ class Expansion:
             return gram, block.weighted_sum(at.slopes * block.weight), int(np.count_nonzero(block.weight))
 
         gram, gradient, count = problem.rows.reduce(sums)
-        share, pull = 1 / max(count, 2), problem.alpha * problem.penalised * params
+        share = 1 / max(count, 2) if share is None else share
+        pull = problem.alpha * problem.penalised * params
         hessian = DenseHessian.of(replace(problem, alpha=problem.alpha * (1 - share)), frame, gram / total)
         return cls(loss, params, total, share, hessian, pull, gradient / total + pull)
 
