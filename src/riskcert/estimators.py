@@ -69,6 +69,7 @@ class _LinearEstimator(BaseEstimator):  # type: ignore[misc]
             solution.converged,
             solution.gradient_norm,
         )
+        self.trace_ = solution.trace
         if classify:
             self.classes_ = model.classes
         if solution.shortfall:
@@ -109,6 +110,10 @@ class LinearClassifier(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
         max_norm: keep the penalised parameters within this Euclidean norm.
         n_steps: the steps of PGD or SGD; by default, enough for the statistical error to dominate.
         random_state: the seed of SGD's choice of rows.
+        schedule: SGD's step sizes: "harmonic" for 2/(alpha(t + t0)), or "polynomial" for eta1 t^-theta.
+        t0, eta1, theta: the schedule's constants. By default t0 = 4 gamma/alpha and eta1 = 1/(2 gamma).
+        average: give SGD's step-weighted average in place of its last iterate.
+        trace: keep the models and objectives along a run of PGD or SGD, in `trace_`.
         class_weight: a weight for each label, or "balanced".
     """
 
@@ -116,6 +121,8 @@ class LinearClassifier(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
         self, loss: str | Loss = "logistic", *, alpha: float | str = 1e-3, fit_intercept: bool = True,
         penalize_intercept: bool = False, solver: str = "erm", max_norm: float | None = None,
         n_steps: int | None = None, random_state: Any = 0, class_weight: Mapping[Any, float] | str | None = None,
+        schedule: str = "harmonic", t0: float | None = None, eta1: float | None = None, theta: float = 0.5,
+        average: bool = False, trace: bool = False,
     ) -> None:  # fmt: skip
         self.loss, self.alpha, self.class_weight = loss, alpha, class_weight
         self.fit_intercept, self.penalize_intercept, self.max_norm = (
@@ -124,6 +131,8 @@ class LinearClassifier(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
             max_norm,
         )
         self.solver, self.n_steps, self.random_state = solver, n_steps, random_state
+        self.schedule, self.t0, self.eta1, self.theta = schedule, t0, eta1, theta
+        self.average, self.trace = average, trace
 
     def decision_function(self, X: Any) -> Floats:
         return self._scores(X)
@@ -155,6 +164,8 @@ class LinearRegressor(RegressorMixin, _LinearEstimator):  # type: ignore[misc]
         self, loss: str | Loss = "squared", *, alpha: float | str = 1e-3, fit_intercept: bool = True,
         penalize_intercept: bool = False, solver: str = "erm", max_norm: float | None = None,
         n_steps: int | None = None, random_state: Any = 0, huber_threshold: float = HUBER_THRESHOLD,
+        schedule: str = "harmonic", t0: float | None = None, eta1: float | None = None, theta: float = 0.5,
+        average: bool = False, trace: bool = False,
     ) -> None:  # fmt: skip
         self.loss, self.alpha, self.huber_threshold = loss, alpha, huber_threshold
         self.fit_intercept, self.penalize_intercept, self.max_norm = (
@@ -163,3 +174,5 @@ class LinearRegressor(RegressorMixin, _LinearEstimator):  # type: ignore[misc]
             max_norm,
         )
         self.solver, self.n_steps, self.random_state = solver, n_steps, random_state
+        self.schedule, self.t0, self.eta1, self.theta = schedule, t0, eta1, theta
+        self.average, self.trace = average, trace

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from riskcert.api.model import LinearModel
 from riskcert.errors import InputError
 from riskcert.losses import HUBER_THRESHOLD, Loss, choose_loss
 from riskcert.problem import Problem
-from riskcert.solvers import Solution, minimise
+from riskcert.solvers import (
+    SgdOptions, Solution, minimise_within, projected_gradient_descent, stochastic_gradient_descent,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,12 @@ class Settings:
     random_state: Any = 0
     huber_threshold: float = HUBER_THRESHOLD
     class_weight: Mapping[Any, float] | str | None = None
+    schedule: str = "harmonic"
+    t0: float | None = None
+    eta1: float | None = None
+    theta: float = 0.5
+    average: bool = False
+    trace: bool = False
 
 
 def _class_weights(given: Any, classes: Any, y: Any, sample_weight: Any, n: int) -> dict[Any, float] | None:
@@ -50,8 +59,46 @@ def _class_weights(given: Any, classes: Any, y: Any, sample_weight: Any, n: int)
     return {label: float(given.get(label, 1.0)) for label in labels}
 
 
+def _whole(name: str, value: Any, least: int, otherwise: str) -> int:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) < 2**53:
+        raise InputError(f"{name} is {value!r}; give a whole number, {least} or more, or {otherwise}.")
+    return int(value)
+
+
+def _seed(random_state: Any) -> int:
+    if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return int.from_bytes(np.random.default_rng(random_state).bytes(6))
+    return _whole("random_state", random_state, 0, "None for a fresh seed")
+
+
+def _sgd_options(settings: Settings) -> SgdOptions:
+    if settings.schedule not in ("harmonic", "polynomial"):
+        raise InputError(
+            f"schedule is {settings.schedule!r}; give 'harmonic' for steps 2/(alpha(t + t0)), "
+            "or 'polynomial' for eta1 t^-theta."
+        )
+    t0 = None if settings.t0 is None else check_number("t0", settings.t0)
+    eta1 = None if settings.eta1 is None else check_number("eta1", settings.eta1)
+    theta = 0.0 if settings.theta == 0 else check_number("theta", settings.theta, hint=", or 0")
+    if settings.schedule == "harmonic" and (eta1 is not None or theta != Settings.theta):
+        raise InputError("eta1 and theta belong to schedule='polynomial'. Choose it, or leave them out.")
+    if settings.schedule == "polynomial" and t0 is not None:
+        raise InputError("t0 belongs to schedule='harmonic'. Choose it, or leave t0 out.")
+    return SgdOptions(settings.schedule, t0, eta1, theta, bool(settings.average))
+
+
 def _solve(problem: Problem, settings: Settings) -> Solution:
-    return minimise(problem)
+    if settings.solver == "erm":
+        return minimise_within(problem)
+    if settings.solver not in ("pgd", "sgd"):
+        raise InputError(f"solver is {settings.solver!r}; give 'erm', 'pgd' or 'sgd'.")
+    steps = None if settings.n_steps is None else _whole("n_steps", settings.n_steps, 1, "None for enough")
+    if settings.solver == "pgd":
+        return projected_gradient_descent(problem, steps, bool(settings.trace))
+    seed, options = _seed(settings.random_state), _sgd_options(settings)
+    return stochastic_gradient_descent(problem, steps, seed, options, bool(settings.trace))
 
 
 def fit_model(

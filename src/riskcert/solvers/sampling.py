@@ -1,0 +1,93 @@
+"""Drawing rows with replacement. Draw number t depends on the seed and t alone."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
+
+from riskcert.arrays import Floats, Integers
+from riskcert.compiled import kernel
+from riskcert.errors import InputError
+from riskcert.rows import MemoryRows, Rows
+from riskcert.rows.keys import uniform_key
+
+
+@kernel
+def _draw(
+    sequence: int, first: int, members: Integers, edges: Floats, guide: Integers, out: Integers
+) -> None:
+    if not len(edges):
+        for i in range(len(out)):
+            out[i] = members[np.uint64(uniform_key(sequence, first + i) * len(members))]
+        return
+    for i in range(len(out)):
+        key = uniform_key(sequence, first + i)
+        place = guide[np.uint64(key * len(guide))]
+        while edges[place] <= key:
+            place += 1
+        out[i] = members[place]
+
+
+class Sampler:
+    """Draws among `members`, which are row numbers: uniformly, or in proportion to their weights."""
+
+    def __init__(self, members: Integers, weights: Floats | None = None) -> None:
+        self._members = np.require(members, np.int64, "CW")
+        self._edges: Floats = np.empty(0)
+        self._guide: Integers = np.empty(0, np.int64)
+        if weights is not None and weights.min() < weights.max():
+            totals = np.cumsum(weights, dtype=float)
+            self._edges = totals / totals[-1]
+            # Where the search starts for each slice of the keys. A power of two keeps the slices exact.
+            slices = 1 << len(members).bit_length()
+            self._guide = np.searchsorted(self._edges, np.arange(slices) / slices, side="right")
+
+    def fill(self, sequence: int, first: int, out: Integers) -> None:
+        """Draws number `first` and onward."""
+        _draw(sequence, first, self._members, self._edges, self._guide, out)
+
+
+def require_memory(rows: Rows) -> MemoryRows:
+    if not isinstance(rows, MemoryRows):
+        raise InputError(
+            "solver='sgd' reads single rows at random, so it needs them in memory, and these are "
+            f"{type(rows).__name__}. Use solver='erm' or 'pgd', or load the rows into one array."
+        )
+    return rows
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """All the blocks as one matrix in the kernels' form, with a target for each of its rows."""
+
+    matrix: Any
+    targets: Floats
+    sampler: Sampler
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Pool":
+        rows = require_memory(rows)
+        blocks, parts = rows.blocks, [block.storage for block in rows.blocks]
+        offsets = np.cumsum([0, *(block.matrix.shape[0] for block in blocks)])
+        members = np.concatenate([block.index + at for block, at in zip(blocks, offsets, strict=False)])
+        targets = np.zeros(offsets[-1])
+        targets[members] = np.concatenate([block.target for block in blocks])
+        if rows.sparse:
+            data, columns, starts = zip(*parts, strict=True)
+            lengths = np.concatenate([[0], *map(np.diff, starts)])
+            matrix: Any = _joined(data), _joined(columns), np.cumsum(lengths, dtype=np.int64)
+        else:
+            matrix = _joined(parts)
+        return cls(matrix, targets, Sampler(members, np.concatenate([block.weight for block in blocks])))
+
+
+def _joined(parts: Any) -> Any:
+    """The arrays end to end, read-only. Consecutive slices of one array, the usual case, are not copied."""
+    parts = [part for part in parts if len(part)] or parts[:1]
+    starts, ends = zip(*map(byte_bounds, parts), strict=True)
+    whole = parts[0] if starts[1:] == ends[:-1] else np.concatenate(parts)
+    shape = (sum(map(len, parts)), *whole.shape[1:])
+    strides = (whole.itemsize * shape[-1], whole.itemsize)[-whole.ndim :]
+    return as_strided(whole, shape, strides, writeable=False)
