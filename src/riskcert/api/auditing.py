@@ -113,9 +113,12 @@ class Audit:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "rows": self.fits.problem.rows.n_rows, "loo_risk": self.loo_risk, "refitted": len(self.fits.refits),
-            "wide_bars": self.fits.too_wide, "notes": list(self.notes),
-        }  # fmt: skip
+            "rows": self.fits.problem.rows.n_rows,
+            "loo_risk": self.loo_risk,
+            "refitted": len(self.fits.refits),
+            "wide_bars": self.fits.too_wide,
+            "notes": list(self.notes),
+        }
 
     def to_frame(self) -> "pl.DataFrame":
         """Every row, in order. With three or more classes, scores are those of the row's own class."""
@@ -265,9 +268,12 @@ class Audit:
     def _removal(self, positions: Integers, params: Floats) -> Removal:
         refit, objective = replace(self.model, params=params), self.fits.problem.value_and_gradient
         return Removal(
-            self._labels(positions), refit, refit.coef - self.model.coef, refit.intercept - self.model.intercept,
+            self._labels(positions),
+            refit,
+            refit.coef - self.model.coef,
+            refit.intercept - self.model.intercept,
             max(objective(params)[0] - objective(self.model.params)[0], 0.0),
-        )  # fmt: skip
+        )
 
     def _flip(self, reading: Floats, threshold: float, max_rows: int) -> Removal | None:
         found = find_flip(self.fits, reading, threshold, check_count("max_rows", max_rows))
@@ -330,8 +336,8 @@ def _notes(model: LinearModel, fits: LeaveOneOut) -> tuple[str, ...]:
     notes, problem = [], fits.problem
     if problem.wide:
         notes.append(
-            f"No error bar can be proved for more than {MAX_DENSE_PARAMETERS:,} parameters, so the scores are "
-            "estimates from the Hessian's diagonal. `without` refits chosen rows exactly."
+            f"No error bar can be proved for more than {MAX_DENSE_PARAMETERS:,} parameters, so the "
+            "scores are estimates from the Hessian's diagonal. `without` refits chosen rows exactly."
         )
     elif fits.too_wide:
         notes.append(
