@@ -31,6 +31,8 @@ class Estimates:
         penalty_cost: how much lower the population loss could be with a far smaller penalty.
         standard_error: centred on the exact minimiser; its half-width in any direction is one standard
             error of that score or coefficient. None when `reason` says why not.
+        left_out_error: `sampling_error` from leave-one-out residuals, which a small sample cannot hide.
+            Rows needed are forecast from it. None for a wide problem.
     """
 
     sampling_error: float
@@ -38,6 +40,7 @@ class Estimates:
     penalty_cost: float
     standard_error: Ellipsoid | None
     reason: str | None = None
+    left_out_error: float | None = None
 
     @property
     def excess_risk(self) -> float:
@@ -105,4 +108,5 @@ def estimate(problem: Problem, params: Floats, best: Floats) -> Estimates:
         return Estimates(
             max(float(np.trace(noise.plain)) / 2, 0.0), shortfall,
             _penalty_cost(problem, sample, expansion, noise), Ellipsoid(best, directions),
+            left_out_error=max(noise.optimism / 2, 0.0),
         )  # fmt: skip

@@ -127,7 +127,8 @@ def forecast(
     if target is not None and reason:
         typical, guaranteed = math.inf, None if curve is None else math.inf
     elif target is not None:
-        typical = max(math.ceil(rows * estimates.sampling_error / target), LEAST_UNITS)
+        error = estimates.left_out_error or estimates.sampling_error
+        typical = max(math.ceil(rows * error / target), LEAST_UNITS)
         if curve is not None:
             # The margin is for the guarantee's own variation, and for what a small sample has not shown.
             guaranteed = max(curve.rows_for(target / (1.25 + 6 / math.sqrt(units))), typical)

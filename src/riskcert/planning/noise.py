@@ -27,11 +27,13 @@ class Noise(NamedTuple):
         plain: the sandwich formula.
         cautious: at least that in every direction, and fit for intervals.
         design_effect: how many times the grouping of rows multiplies the noise.
+        optimism: the rise in the mean loss when each row is scored by the fit without it.
     """
 
     plain: Floats
     cautious: Floats
     design_effect: float
+    optimism: float
 
 
 def count_groups(rows: Rows) -> int:
@@ -89,15 +91,21 @@ def measure_noise(problem: Problem, expansion: Expansion, rows: Rows) -> Noise:
         # A fit hides the residuals of the rows that it leans on, so take each from the fit without the row.
         # A direction that rests on m rows needs Student's quantile too, and their leverage is about 1/m.
         own = np.minimum(np.einsum("jln,ljn->n", steps.leverage, steps.curvature) * chance, 1)
-        honest = loss.evaluate(block.columns["scores"] + steps.shift * chance, block.target).slopes
+        values, honest, _ = loss.evaluate(block.columns["scores"] + steps.shift * chance, block.target)
+        totals = (
+            squares,
+            dots(honest, honest) * squares,
+            np.trace(steps.curvature),
+            (values - at.values) * share,
+        )
         return (
             block.gram(at.slopes[:, None] * at.slopes * squares, centre),
             block.gram(honest[:, None] * honest * squares * (1 + 3 * own), centre),
             block.weighted_sum(at.slopes * squares),
-            np.array([squares.sum(), dots(honest, honest) @ squares, np.trace(steps.curvature).sum()]),
+            np.sum(totals, axis=1),
         )
 
-    plain, honest, gradient, (squares, variance, curvature) = rows.reduce(sums)
+    plain, honest, gradient, (squares, variance, curvature, optimism) = rows.reduce(sums)
     # Each row's gradient is its loss's plus the penalty's, and those sum to zero at the fit.
     mean, pull = _whitened(expansion, np.stack([gradient, expansion.pull]))
     centring = np.outer(mean, pull) + np.outer(pull, mean) + squares * np.outer(pull, pull)
@@ -106,12 +114,12 @@ def measure_noise(problem: Problem, expansion: Expansion, rows: Rows) -> Noise:
     dispersion = max(variance / max(curvature, squares), squares if loss.kind == "margin" else 0.0)
     cautious = _larger(dispersion * np.eye(len(plain)), expansion.hessian.whiten(honest) + centring)
     if not (groups := count_groups(problem.rows)):
-        return Noise(plain, cautious, 1.0)
+        return Noise(plain, cautious, 1.0, float(optimism))
     grouped = _between_groups(problem, expansion, groups)
     spare = max(groups - len(plain), groups / 4, 1)
     few_groups = groups / spare * (stdtrit(spare, 0.975) / ndtri(0.975)) ** 2
     effect = np.trace(grouped) / np.trace(plain) if np.trace(plain) > 0 else 1.0
-    return Noise(grouped, _larger(cautious, few_groups * grouped), float(effect))
+    return Noise(grouped, _larger(cautious, few_groups * grouped), float(effect), float(effect * optimism))
 
 
 def probed_trace(problem: Problem, best: Floats) -> float:
