@@ -5,6 +5,7 @@ import sys
 import typer
 
 from riskcert.cli.bound import bound
+from riskcert.cli.lab import lab
 from riskcert.errors import InputError
 
 app = typer.Typer(
@@ -14,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(bound)
+app.add_typer(lab, name="lab")
 
 
 @app.callback()
