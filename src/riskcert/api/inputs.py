@@ -1,7 +1,8 @@
 """Checking the caller's arrays, and turning them into rows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial, reduce
 from numbers import Real
 from typing import Any
 
@@ -10,7 +11,12 @@ import scipy.sparse
 
 from riskcert.arrays import Floats, Integers
 from riskcert.errors import InputError
-from riskcert.rows import MemoryRows, Rows
+from riskcert.rows import Block, MemoryRows, Rows, spool
+from riskcert.rows.tape import TapeArray, TapeMatrix
+
+# A mapped array smaller than this is treated as any other, if it can be used as it lies.
+_LARGE_MAP_BYTES = 2**25
+_ON_TAPE = (TapeArray, TapeMatrix)
 
 
 def check_number(name: str, value: Any, low: float = 0.0, high: float = math.inf, hint: str = "") -> float:
@@ -26,8 +32,42 @@ def is_distributed(array: Any) -> bool:
     return hasattr(array, "__dask_graph__")
 
 
+def is_chunked(array: Any) -> bool:
+    """Whether this lives on a cluster or on disk, and may be seen only a chunk at a time."""
+    if type(array) is np.ndarray:
+        return False
+    if isinstance(array, np.memmap):
+        usable = array.ndim == 1 or (array.flags.c_contiguous and array.dtype in (np.float64, np.float32))
+        return array.nbytes >= _LARGE_MAP_BYTES or not usable
+    return isinstance(array, _ON_TAPE) or is_distributed(array)
+
+
+def _cluster() -> Any:
+    from riskcert.rows import cluster
+
+    return cluster
+
+
+def _map_chunks(function: Callable[..., Any], *arrays: Any) -> Iterable[Any]:
+    """function(place of the first row, those rows of each array), wherever the first array lives."""
+    if not is_chunked(arrays[0]):
+        return [function(0, *arrays)]
+    home = _cluster() if is_distributed(arrays[0]) else spool
+    results: Iterable[Any] = home.map_chunks(function, *arrays)
+    return results
+
+
 def as_matrix(X: Any) -> Any:
-    """X as a C-ordered float array or a CSR matrix, copied only when it is neither."""
+    """X as a C-ordered float array or a CSR matrix, copied only when it is neither.
+
+    A chunked matrix stays as it is, and `make_rows` converts one chunk at a time.
+    """
+    if is_chunked(X):
+        return _checked_shape(_cluster().as_array(X) if is_distributed(X) else X)
+    return _loaded_matrix(X)
+
+
+def _loaded_matrix(X: Any) -> Any:
     try:
         if scipy.sparse.issparse(X):
             matrix = scipy.sparse.csr_array(X, dtype=X.dtype if X.dtype == np.float32 else np.float64)
@@ -41,6 +81,10 @@ def as_matrix(X: Any) -> Any:
         raise InputError(
             f"X must hold only numbers ({error}). Encode a table with TableTransformer."
         ) from None
+    return _checked_shape(matrix)
+
+
+def _checked_shape(matrix: Any) -> Any:
     if matrix.ndim != 2 or not matrix.shape[1]:
         raise InputError(f"X has shape {matrix.shape}; give one row an example, and at least one column.")
     return matrix
@@ -48,6 +92,13 @@ def as_matrix(X: Any) -> Any:
 
 def refuse_non_finite(name: str, array: Any) -> None:
     """Name the first entry that is NaN or infinite."""
+    if is_chunked(array):
+        list(_map_chunks(lambda start, part: _refuse_non_finite(name, _loaded_matrix(part), start), array))
+    else:
+        _refuse_non_finite(name, array, 0)
+
+
+def _refuse_non_finite(name: str, array: Any, start: int) -> None:
     sparse = scipy.sparse.issparse(array)
     values = array.data if sparse else array
     with np.errstate(all="ignore"):
@@ -58,22 +109,41 @@ def refuse_non_finite(name: str, array: Any) -> None:
         place: Any = np.searchsorted(array.indptr, first, side="right") - 1, array.indices[first]
     else:
         place = np.unravel_index(first, array.shape)
+    place = start + place[0], *place[1:]
     where = ", ".join(f"{axis} {number}" for axis, number in zip(("row", "column"), place, strict=False))
     what = "NaN" if np.isnan(values.flat[first]) else "infinity"
     raise InputError(f"{name} contains {what} at {where}. Drop that row or fill in the value.")
 
 
-def as_vector(name: str, values: Any, n_rows: int, dtype: type | None = None) -> Any:
-    """One value a row. Numbers must be finite."""
+def _check_length(name: str, vector: Any, n_rows: int) -> None:
+    if vector.shape not in ((n_rows,), (n_rows, 1)):
+        raise InputError(f"{name} has shape {vector.shape}; give one value for each of X's {n_rows} rows.")
+
+
+def as_vector(name: str, values: Any, n_rows: int, dtype: type | None = None, start: int = 0) -> Any:
+    """One value a row, in memory. Numbers must be finite. Messages count the rows from `start`."""
     try:
         vector: Any = np.asarray(values, dtype=dtype)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold only numbers ({error}).") from None
-    if vector.shape not in ((n_rows,), (n_rows, 1)):
-        raise InputError(f"{name} has shape {vector.shape}; give one value for each of X's {n_rows} rows.")
+    _check_length(name, vector, n_rows)
     if vector.dtype.kind == "f":
-        refuse_non_finite(name, vector)
+        _refuse_non_finite(name, vector, start)
     return vector.reshape(n_rows)
+
+
+def _sliceable(name: str, values: Any, n_rows: int, distributed: bool) -> Any:
+    """One value a row, in a form that can be cut into the chunks of a matrix."""
+    if values is None and name != "y":
+        return None
+    if distributed and is_distributed(values):
+        values = _cluster().as_array(values)
+    elif isinstance(values, Real) and name == "sample_weight":
+        values = np.broadcast_to(float(values), n_rows)
+    elif not isinstance(values, (np.ndarray, TapeArray)):
+        values = np.asarray(values)
+    _check_length(name, values, n_rows)
+    return values
 
 
 def _distinct(name: str, values: Any, **options: bool) -> Any:
@@ -85,16 +155,26 @@ def _distinct(name: str, values: Any, **options: bool) -> Any:
         ) from None
 
 
-def find_classes(y: Any, n_rows: int) -> Any:
-    """The sorted labels."""
-    labels = as_vector("y", y, n_rows)
-    classes = None
-    if labels.dtype.kind in "biuf" and n_rows:
+def _labels(name: str, start: int, values: Any, n_rows: int | None = None) -> Any:
+    labels = as_vector(name, values, len(values) if n_rows is None else n_rows, start=start)
+    if labels.dtype.kind in "biuf" and len(labels):
         # Two numeric labels, the usual case, need no sort.
         low, high = labels.min(), labels.max()
-        if np.count_nonzero(labels == low) + np.count_nonzero(labels == high) == n_rows:
-            classes = np.array([low, high])
-    classes = _distinct("y", labels) if classes is None else classes
+        if np.count_nonzero(labels == low) + np.count_nonzero(labels == high) == len(labels):
+            return np.array([low, high])
+    return _distinct(name, labels)
+
+
+def _all_labels(name: str, values: Any, n_rows: int) -> Any:
+    if not (n_rows and is_chunked(values)):
+        return _labels(name, 0, values, n_rows)
+    parts = _map_chunks(partial(_labels, name), _sliceable(name, values, n_rows, True))
+    return _distinct(name, np.concatenate(list(parts)))
+
+
+def find_classes(y: Any, n_rows: int) -> Any:
+    """The sorted labels."""
+    classes = _all_labels("y", y, n_rows)
     if len(classes) < 2:
         raise InputError("y has only one class; a classifier needs rows of at least two.")
     return classes
@@ -116,25 +196,67 @@ def class_numbers(labels: Any, classes: Any) -> Integers:
     return numbers
 
 
-def encode_target(y: Any, n_rows: int, classes: Any) -> Floats:
+def encode_target(y: Any, n_rows: int, classes: Any, start: int = 0) -> Floats:
     """The target as losses take it: a number, -1 and 1 for two classes, or the class's place among more."""
     if classes is None:
-        return np.asarray(as_vector("y", y, n_rows, float))
-    numbers = class_numbers(as_vector("y", y, n_rows), classes).astype(float)
+        return np.asarray(as_vector("y", y, n_rows, float, start))
+    numbers = class_numbers(as_vector("y", y, n_rows, start=start), classes).astype(float)
     if len(classes) == 2:
         numbers *= 2
         numbers -= 1
     return numbers
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+def check_weights(sample_weight: Any, n_rows: int, start: int = 0) -> Floats | None:
     if sample_weight is None:
         return None
     given = np.full(n_rows, sample_weight) if isinstance(sample_weight, Real) else sample_weight
-    weights: Floats = as_vector("sample_weight", given, n_rows, float)
+    weights: Floats = as_vector("sample_weight", given, n_rows, float, start)
     if weights.min(initial=0) < 0:
-        raise InputError(f"sample_weight is negative at row {weights.argmin()}; weights must be 0 or more.")
+        row = start + weights.argmin()
+        raise InputError(f"sample_weight is negative at row {row}; weights must be 0 or more.")
     return weights
+
+
+def count_rows(y: Any) -> int:
+    if not hasattr(y, "__len__"):
+        raise InputError(f"y is {y!r}; give one value for each row.")
+    return len(_cluster().as_array(y) if is_distributed(y) else y)
+
+
+def class_totals(y: Any, n_rows: int, classes: Any, sample_weight: Any = None) -> Floats:
+    """Each class's total sample weight; for regression, one total."""
+
+    def totals(start: int, labels: Any, weights: Any) -> Floats:
+        n = len(labels)
+        numbers = np.zeros(n, np.uint8) if classes is None else class_numbers(labels.reshape(n), classes)
+        return np.bincount(numbers, check_weights(weights, n, start), 1 if classes is None else len(classes))
+
+    y = _sliceable("y", y, n_rows, True)
+    weights = _sliceable("sample_weight", sample_weight, n_rows, is_distributed(y))
+    return np.asarray(reduce(np.add, _map_chunks(totals, y, weights)), float)
+
+
+def _target_and_weight(
+    y: Any,
+    sample_weight: Any,
+    n_rows: int,
+    classes: Any,
+    class_weight: Mapping[Any, float] | None,
+    start: int = 0,
+) -> tuple[Floats, Floats | None]:
+    target, weight = encode_target(y, n_rows, classes, start), check_weights(sample_weight, n_rows, start)
+    if class_weight is not None:
+        by_class = np.array([class_weight.get(label, 1.0) for label in classes.tolist()], float)
+        weight = by_class[np.maximum(target, 0).astype(int)] * (1.0 if weight is None else weight)
+    return target, weight
+
+
+def _chunked_rows(matrix: Any, build: Callable[..., Block], *vectors: Any, n_scores: int) -> Rows:
+    home = _cluster().ClusterRows if is_distributed(matrix) else spool.SpooledRows
+    convert = None if isinstance(matrix, TapeMatrix) else _loaded_matrix
+    rows: Rows = home.of(convert, build, matrix, *vectors, n_scores=n_scores)
+    return rows
 
 
 def make_rows(
@@ -146,12 +268,47 @@ def make_rows(
     n = matrix.shape[0]
     if not n:
         raise InputError("X has no rows.")
-    target, weight = encode_target(y, n, classes), check_weights(sample_weight, n)
-    if class_weight is not None:
-        by_class = np.array([class_weight.get(label, 1.0) for label in classes.tolist()], float)
-        weight = by_class[np.maximum(target, 0).astype(int)] * (1.0 if weight is None else weight)
-    if weight is not None and not weight.any():
+    rows: Rows
+    if is_chunked(matrix):
+        given = {"y": y, "sample_weight": sample_weight, "groups": groups}
+        vectors = [_sliceable(name, values, n, is_distributed(matrix)) for name, values in given.items()]
+        names = None if groups is None else _all_labels("groups", vectors[-1], n)
+
+        def build(start: int, part: Any, labels: Any, weights: Any, members: Any) -> Block:
+            target, weight = _target_and_weight(labels, weights, len(labels), classes, class_weight, start)
+            numbers = None if names is None else np.searchsorted(names, members.ravel())
+            return Block.of(part, target, weight, intercept=intercept, start=start, groups=numbers)
+
+        rows = _chunked_rows(matrix, build, *vectors, n_scores=n_scores)
+        weightless = not rows.total_weight
+    else:
+        target, weight = _target_and_weight(y, sample_weight, n, classes, class_weight)
+        if groups is not None:
+            groups = _distinct("groups", as_vector("groups", groups, n), return_inverse=True)[1]
+        rows = MemoryRows.of(matrix, target, weight, intercept=intercept, n_scores=n_scores, groups=groups)
+        weightless = weight is not None and not weight.any()
+    if weightless:
         raise InputError("Every weight is zero; sample_weight must have at least one above zero.")
-    if groups is not None:
-        groups = _distinct("groups", as_vector("groups", groups, n), return_inverse=True)[1]
-    return MemoryRows.of(matrix, target, weight, intercept=intercept, n_scores=n_scores, groups=groups)
+    return rows
+
+
+def unlabelled_rows(X: Any, *, intercept: bool, n_scores: int) -> Rows:
+    """Checked rows to predict for."""
+    matrix = as_matrix(X)
+    if not (is_chunked(matrix) and matrix.shape[0]):
+        matrix = _loaded_matrix(matrix)
+        _refuse_non_finite("X", matrix, 0)
+        return MemoryRows.of(matrix, np.zeros(matrix.shape[0]), intercept=intercept, n_scores=n_scores)
+
+    def build(start: int, part: Any) -> Block:
+        _refuse_non_finite("X", part, start)
+        return Block.of(part, np.zeros(part.shape[0]), intercept=intercept, start=start)
+
+    return _chunked_rows(matrix, build, n_scores=n_scores)
+
+
+def map_rows(function: Callable[[Any], Any], array: Any, columns: tuple[int, ...], dtype: Any) -> Any:
+    """function(array), where each row's result has shape `columns`; for a Dask array, lazily."""
+    if not is_distributed(array):
+        return function(array)
+    return _cluster().map_rows(function, _cluster().as_array(array), columns, dtype)

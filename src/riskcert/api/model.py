@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.api.inputs import as_matrix, make_rows, refuse_non_finite
+from riskcert.api.inputs import as_matrix, check_number, make_rows, map_rows, unlabelled_rows
 from riskcert.arrays import Floats
 from riskcert.errors import InputError
-from riskcert.losses import Loss
+from riskcert.losses import HUBER_THRESHOLD, Loss, choose_loss
 from riskcert.problem import Problem
-from riskcert.rows import MemoryRows
+from riskcert.rows import Rows
 from riskcert.solvers import Solution
 
 
@@ -50,6 +50,41 @@ class LinearModel:
     transformer: Any = None
     preprocess: Any = None
 
+    @classmethod
+    def from_coefficients(
+        cls, coef: Any, intercept: Any = None, *, loss: str | Loss, alpha: float, classes: Any = None,
+        penalize_intercept: bool = False, class_weight: Mapping[Any, float] | None = None,
+        huber_threshold: float = HUBER_THRESHOLD, alpha_choices: int = 1,
+    ) -> "LinearModel":  # fmt: skip
+        """Anyone's coefficients, to be judged by the objective: mean loss + (alpha/2)|coef|^2.
+
+        Args:
+            coef: one number a feature, or a row of them for each of three or more classes.
+            intercept: a number, or one a class; None for a model that has no intercept.
+            loss: "logistic", "squared_hinge", "squared", "huber", or your own `Loss`.
+            alpha: a penalty fixed before the rows were seen, or the best of `alpha_choices` such values.
+            classes: the labels, sorted; by default 0, 1, ... Of two, a positive score means the second.
+        """
+        params = _parameters(coef, intercept)
+        if getattr(loss, "kind", None) == "residual" or loss in ("squared", "huber"):
+            if classes is not None or class_weight is not None or len(params) > 1:
+                raise InputError("A regression has one row of coefficients, and no classes or class_weight.")
+        else:
+            classes = _class_labels(classes, len(params))
+            for label, weight in (class_weight or {}).items():
+                if label not in classes.tolist() or not 0 <= weight < np.inf:
+                    raise InputError(
+                        f"class_weight gives {label!r} the weight {weight!r}; give weights of 0 or more "
+                        f"to labels among {classes.tolist()}."
+                    )
+        if not isinstance(alpha_choices, int | np.integer) or alpha_choices < 1:
+            raise InputError(f"alpha_choices is {alpha_choices!r}; give the number of penalties tried.")
+        return cls(
+            params, choose_loss(loss, None if classes is None else len(classes), huber_threshold),
+            check_number("alpha", alpha), intercept is not None, bool(penalize_intercept), classes, class_weight,
+            solver="external", alpha_choices=int(alpha_choices),
+        )  # fmt: skip
+
     @property
     def n_features(self) -> int:
         return int(self.params.shape[1]) - self.fit_intercept
@@ -83,23 +118,54 @@ class LinearModel:
         )  # fmt: skip
         return Problem(rows, self.loss, self.alpha, self.penalize_intercept, self.max_norm)
 
-    def new_rows(self, X: Any) -> MemoryRows:
+    def new_rows(self, X: Any) -> Rows:
         """Rows to predict for, from the caller's data."""
-        matrix = as_matrix(self.features(X))
-        refuse_non_finite("X", matrix)
-        return MemoryRows.of(
-            matrix, np.zeros(matrix.shape[0]), intercept=self.fit_intercept, n_scores=len(self.params)
-        )
+        return unlabelled_rows(self.features(X), intercept=self.fit_intercept, n_scores=len(self.params))
 
     def scores(self, X: Any) -> Floats:
-        """Shape (n,), or (n, k) for three or more classes."""
-        return user_shape(self.new_rows(X).gather(lambda block: block.scores(self.params)))
+        """Shape (n,), or (n, k) for three or more classes. A Dask array gives a lazy one."""
+        params, intercept, k = self.params, self.fit_intercept, len(self.params)
+
+        def score(matrix: Any) -> Floats:
+            rows = unlabelled_rows(matrix, intercept=intercept, n_scores=k)
+            return user_shape(rows.gather(lambda block: block.scores(params)))
+
+        scores: Floats = map_rows(score, self.features(X), () if k == 1 else (k,), float)
+        return scores
 
     def decide(self, scores: Floats) -> Any:
         """The predictions that these scores stand for."""
-        if self.classes is None:
+        if (classes := self.classes) is None:
             return scores
-        return self.classes[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+        numbers = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        return map_rows(lambda part: classes[part], numbers, (), classes.dtype)
+
+
+def _parameters(coef: Any, intercept: Any) -> Floats:
+    try:
+        params = np.array(coef, float, ndmin=2)
+        offsets = None if intercept is None else np.array(intercept, float).reshape(-1, 1)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"coef and intercept must hold only numbers ({error}).") from None
+    if params.ndim != 2 or not params.size or len(params) == 2:
+        raise InputError(
+            f"coef has shape {params.shape}; give one number a feature, or a row for each of 3 or more classes."
+        )
+    if offsets is not None:
+        if len(offsets) != len(params):
+            raise InputError(f"intercept has {len(offsets)} values; give {len(params)}, one for each score.")
+        params = np.hstack([params, offsets])
+    if not np.isfinite(params).all():
+        raise InputError("coef or intercept holds NaN or infinity. Train the model again.")
+    return np.ascontiguousarray(params)
+
+
+def _class_labels(classes: Any, n_scores: int) -> Any:
+    count = max(n_scores, 2)
+    labels = np.arange(count) if classes is None else np.asarray(classes)
+    if labels.shape != (count,) or not (labels[:-1] < labels[1:]).all():
+        raise InputError(f"classes is {labels.tolist()}; give {count} different labels, in rising order.")
+    return labels
 
 
 def user_shape(per_score: Floats) -> Floats:
@@ -109,6 +175,11 @@ def user_shape(per_score: Floats) -> Floats:
 
 def class_probabilities(scores: Floats) -> Floats:
     """The logistic model's probabilities, shape (n, classes)."""
+    probabilities: Floats = map_rows(_normalise, scores, scores.shape[1:] or (2,), float)
+    return probabilities
+
+
+def _normalise(scores: Floats) -> Floats:
     scores = np.column_stack([np.zeros(len(scores)), scores]) if scores.ndim == 1 else scores
     odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))

@@ -1,16 +1,37 @@
 """Reading anyone's fitted model as a `LinearModel`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from riskcert.api.model import LinearModel
 from riskcert.errors import InputError
 
 
-def read_model(model: Any, X: Any, y: Any, sample_weight: Any = None) -> LinearModel:
-    """The model with its objective. X, y and the weights are the rows it was trained on."""
+def read_model(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, *, held_out: bool = False,
+    training_weight: float | Mapping[Any, float] | None = None, grouped: bool = True,
+) -> LinearModel:  # fmt: skip
+    """The model with its objective. X, y and the weights are the rows it was trained on, unless `held_out`.
+
+    Args:
+        training_weight: with held-out rows, the number of training rows, or their total sample weight;
+            for a model with class weights, a mapping from each label to that figure. scikit-learn's C, and
+            Ridge's alpha, mean nothing without it.
+        grouped: False when every row is an independent unit, so that the number of rows is not data.
+    """
+    if training_weight is not None and not held_out:
+        raise InputError("training_weight is only for held-out rows. Pass held_out=True, or leave it out.")
     if isinstance(model, LinearModel):
         return model
     if hasattr(model, "linear_model"):
         own: LinearModel = model.linear_model()
         return own
-    raise InputError(f"{type(model).__name__} is not a linear model that riskcert can read.")
+    if any(base.__module__.startswith("sklearn.") for base in type(model).__mro__):
+        from riskcert.api.scikit_models import Training
+        from riskcert.api.scikit_wrappers import read_wrapped
+
+        return read_wrapped(model, Training(y, sample_weight, held_out, training_weight, grouped))
+    raise InputError(
+        f"{type(model).__name__} is not a linear model that riskcert can read. Give its coefficients and "
+        "objective to LinearModel.from_coefficients."
+    )

@@ -1,0 +1,126 @@
+"""Dask arrays on a real cluster of worker processes give the answers of arrays in memory."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+from riskcert import InputError, LinearClassifier, LinearRegressor, Loss
+from riskcert.api.inputs import make_rows
+
+da = pytest.importorskip("dask.array")
+distributed = pytest.importorskip("distributed")
+
+N = 6000
+RNG = np.random.default_rng(0)
+X = RNG.uniform(-1, 1, (N, 5))
+NUMBER = X @ RNG.normal(size=5) + RNG.uniform(-1, 1, N)
+LABELS = np.array(["a", "b", "c"])[np.digitize(NUMBER, [-0.5, 0.5])]
+WEIGHTS, GROUPS = RNG.uniform(0, 2, N), RNG.integers(0, 2000, N) * 7
+CHUNKINGS = [(N, 5), (170, 2), ((0, 1, 4000, 0, 1999), (1, 4))]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def regression_rows(X, y, **options):
+    return make_rows(X, y, classes=None, intercept=True, n_scores=1, **options)
+
+
+def operations(rows):
+    rows = rows.derive(lambda b: b.with_columns(both=b.scores(np.eye(6)[:2])).select(b.positions > 4500))
+    narrow = rows.sample(0.5).derive(lambda b: replace(b, matrix=b.matrix[:, :2].copy()), 2)
+    return (
+        rows.gather(lambda b: b.units),
+        rows.gather(lambda b: b.columns["both"] * b.weight),
+        narrow.width,
+        narrow.reduce(lambda b: b.weighted_sum(b.target[None])),
+        rows.reduce(lambda b: b.positions.tolist()),
+    )
+
+
+@pytest.mark.parametrize("chunks", CHUNKINGS)
+def test_operations_match_memory(chunks):
+    rows = regression_rows(
+        da.from_array(X, chunks),
+        da.from_array(NUMBER, 999),
+        sample_weight=WEIGHTS,
+        groups=da.from_array(GROUPS, 2500),
+    )
+    answers = operations(rows)
+    assert isinstance(answers[0], da.Array)
+    expected = operations(regression_rows(X, NUMBER, sample_weight=WEIGHTS, groups=GROUPS))
+    for ours, theirs in zip(answers, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-12)
+
+
+def test_a_deep_reduction_keeps_the_order(monkeypatch):
+    monkeypatch.setattr("riskcert.rows.cluster._LEAST_ENTRIES", 0)
+    monkeypatch.setattr("riskcert.rows.cluster._FAN_IN", 3)
+    rows = regression_rows(da.from_array(X, 500), NUMBER)
+    assert rows.reduce(lambda b: [b.start]) == list(range(0, N, 500))
+    assert os.getpid() not in rows.reduce(lambda b: [os.getpid()])
+
+
+def test_sparse_chunks_unknown_lengths_and_no_cluster():
+    import dask
+
+    expected = regression_rows(X, NUMBER).reduce(lambda b: b.weighted_sum(b.target[None]))
+    chunked = da.from_array(X, (2000, 5))
+    for matrix, scheduler in (
+        (chunked.map_blocks(scipy.sparse.csr_matrix), {}),
+        (chunked[chunked[:, 0] < 2], {}),
+        (chunked, {"scheduler": "threads"}),
+    ):
+        with dask.config.set(scheduler):
+            rows = regression_rows(matrix, NUMBER).derive(lambda b: b.with_columns(y=b.target))
+            np.testing.assert_allclose(rows.reduce(lambda b: b.weighted_sum(b.columns["y"][None])), expected)
+
+
+def test_fit_and_predict():
+    chunked = da.from_array(X, (1700, 2))
+    model, expected = (
+        LinearClassifier().fit(chunked, da.from_array(LABELS, 999)),
+        LinearClassifier().fit(X, LABELS),
+    )
+    np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-7)
+    assert isinstance(model.predict(chunked), da.Array)
+    assert (model.predict(chunked).compute() == expected.predict(X)).all()
+    np.testing.assert_allclose(model.predict_proba(chunked).compute(), expected.predict_proba(X), atol=1e-6)
+
+
+def test_an_own_loss_compiles_once_a_worker():
+    loss = Loss("mine", lambda m, _: (m * m / 2, m, 1.0), "residual", smoothness=1)
+    rows = regression_rows(da.from_array(X, 1500), NUMBER)
+    seen = {pair for _ in range(3) for pair in rows.reduce(lambda b: [(os.getpid(), loss.compiled.address)])}
+    assert len(seen) == len({process for process, _ in seen})
+    model = LinearRegressor(loss).fit(da.from_array(X, 1500), NUMBER)
+    np.testing.assert_allclose(model.coef_, LinearRegressor().fit(X, NUMBER).coef_, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("place", "message"), [(0, "X contains NaN at row 4321, column 0"), (1, "y .* row 4321")]
+)
+def test_faults_are_placed_in_the_whole_data(place, message):
+    arrays = [X.copy(), NUMBER.copy()]
+    arrays[place][4321] = np.nan
+    with pytest.raises(InputError, match=message):
+        LinearRegressor().fit(*(da.from_array(array, 1500) for array in arrays))
+
+
+def test_lengths_are_checked():
+    with pytest.raises(InputError, match="y has shape"):
+        LinearRegressor().fit(da.from_array(X), da.from_array(NUMBER[1:]))
