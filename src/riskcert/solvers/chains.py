@@ -8,17 +8,18 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from riskcert.arrays import Floats, Integers
-from riskcert.compiled import kernel
+from riskcert.compiled import OPTIONS, cached
 from riskcert.losses.calls import call_loss
 from riskcert.problem import Problem
 from riskcert.rows.keys import stream
-from riskcert.rows.layouts import entry_column, row_entries
+from riskcert.rows.layouts import by_layout, entry_column
 from riskcert.solvers.sampling import Pool, Sampler
 from riskcert.solvers.schedules import Schedule
 
@@ -43,9 +44,21 @@ def _prefetch(typing_context: Any, array: Any, place: Any) -> Any:
     return types.void(array, types.int64), build
 
 
-@kernel
+def _dense_span(matrix: Any, row: Any) -> Any:
+    return row * np.uint64(matrix.shape[1]), np.int64(matrix.shape[1])
+
+
+def _sparse_span(matrix: Any, row: Any) -> Any:
+    starts = matrix[2][row:]
+    return np.uint64(starts[0]), np.int64(starts[1] - starts[0])
+
+
+_row_span = by_layout(_dense_span, _sparse_span)
+"""Where a row starts among the matrix's stored values, and how many it has."""
+
+
 def _take_steps(
-    matrix: Any, targets: Floats, picks: Integers, etas: Floats, address: int, parameter: float,
+    matrix: Any, stored: Floats, targets: Floats, picks: Integers, etas: Floats, address: int, parameter: float,
     alpha: float, ball: float, constant: float, free: bool, average: bool,
     vectors: Floats, offsets: Floats, sums: Floats, offset_sums: Floats, state: Floats, work: Floats, path: Floats,
 ) -> None:  # fmt: skip
@@ -63,16 +76,16 @@ def _take_steps(
         eta, later = etas[t], min(t + ahead, len(etas) - 1)
         for c in range(chains):
             coming, row = np.uint64(picks[c, later]), np.uint64(picks[c, t])
-            entries = row_entries(matrix, coming)
-            for e in range(0, min(len(entries) + 7, 128), 8):
-                _prefetch(entries, e)
+            first, count = _row_span(matrix, coming)
+            for e in range(0, min(count + 7, 128), 8):
+                _prefetch(stored, np.int64(first) + e)
             _prefetch(targets, coming)
-            entries, labels[c] = row_entries(matrix, row), targets[row]
+            (first, count), labels[c] = _row_span(matrix, row), targets[row]
             for j in range(k):
                 vector = vectors[c, j]
                 dot, length = constant * vector[d], constant
-                for e in range(len(entries)):
-                    entry = np.float64(entries[e])
+                for e in range(count):
+                    entry = np.float64(stored[first + np.uint64(e)])
                     dot += entry * vector[entry_column(matrix, row, e)]
                     length += entry * entry
                 scores[j, c], lengths[c] = scales[c] * dot + offsets[c, j], length
@@ -80,7 +93,7 @@ def _take_steps(
         shrink = 1 - eta * alpha
         for c in range(chains):
             row = np.uint64(picks[c, t])
-            entries = row_entries(matrix, row)
+            first, count = _row_span(matrix, row)
             if len(path):
                 for j in range(k):
                     for e in range(d + 1):
@@ -99,14 +112,14 @@ def _take_steps(
             rate = -eta / scale
             for j in range(k):
                 vector, move, factor = vectors[c, j], -eta * slopes[j, c], rate * slopes[j, c]
-                for e in range(len(entries)):
-                    vector[entry_column(matrix, row, e)] += factor * entries[e]
+                for e in range(count):
+                    vector[entry_column(matrix, row, e)] += factor * stored[first + np.uint64(e)]
                 vector[d] += factor * constant
                 square += move * (2 * shrink * (scores[j, c] - offsets[c, j]) + move * lengths[c])
                 if average:
                     total = sums[c, j]
-                    for e in range(len(entries)):
-                        total[entry_column(matrix, row, e)] -= share * factor * entries[e]
+                    for e in range(count):
+                        total[entry_column(matrix, row, e)] -= share * factor * stored[first + np.uint64(e)]
                     total[d] -= share * factor * constant
                     offset_sums[c, j] += eta * offsets[c, j]
                 if free:
@@ -114,6 +127,10 @@ def _take_steps(
             if square > ball * ball:
                 scale, square = scale * ball / math.sqrt(square), ball * ball
             scales[c], squares[c], shares[c] = scale, square, share
+
+
+# The loop allocates nothing, and counting references to its slices would cost as much as its arithmetic.
+_take_steps = cached(numba.njit, _take_steps, nogil=True, _nrt=False, **OPTIONS)
 
 
 class Chains:
@@ -178,13 +195,15 @@ class Chains:
         )  # The 8 keeps the chains' cache sets apart.
         work = np.empty((6, problem.loss.n_scores, count))
         constant = float(problem.rows.intercept and problem.penalize_intercept)
+        matrix = self._pool.matrix
+        stored = matrix[0] if problem.rows.sparse else matrix.reshape(-1)
         for done in range(0, steps, batch):
             size = min(batch, steps - done)
             for sampler, sequence, out in zip(self._samplers, self._sequences, picks, strict=True):
                 sampler.fill(sequence, self.steps, out[:size])
             etas = self.schedule(np.arange(self.steps + 1.0, self.steps + size + 1))
             _take_steps(
-                self._pool.matrix, self._pool.targets, picks, etas, *problem.loss.compiled,
+                matrix, stored, self._pool.targets, picks, etas, *problem.loss.compiled,
                 float(problem.alpha), self.ball, constant, problem.free_intercept, self._average,
                 self._vectors, self._offsets, self._sums, self._offset_sums, self._state, work, path[done:],
             )  # fmt: skip
