@@ -1,4 +1,4 @@
-"""scikit-learn's models, read as objectives. Its solvers, run to a tight tolerance, give the expected optimum."""
+"""scikit-learn's models, read as objectives. Its solvers, run tightly, give the expected optimum."""
 
 import subprocess
 import sys
@@ -213,7 +213,7 @@ def test_held_out_class_weights_come_from_the_training_counts(class_weight):
     estimator = logistic(class_weight=class_weight).fit(X, BINARY)
     with pytest.raises(InputError, match="a mapping from each of"):
         read_model(estimator, X[:50], BINARY[:50], held_out=True, training_weight=240)
-    counts = {label: int((BINARY == label).sum()) for label in ("no", "yes")}
+    counts = {label: int((label == BINARY).sum()) for label in ("no", "yes")}
     model = read_model(estimator, X[:50], BINARY[:50], held_out=True, training_weight=counts)
     np.testing.assert_allclose(minimise(model.problem(X, BINARY)).params, model.params, atol=1e-6)
 

@@ -13,7 +13,7 @@ import scipy.optimize
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from riskcert import InputError, LinearClassifier, LinearRegressor, Loss
+from riskcert import InputError, LinearClassifier, LinearRegressor, Loss, audit
 from riskcert.losses import LOGISTIC, SQUARED, SQUARED_HINGE, check_loss, huber
 
 
@@ -144,7 +144,7 @@ def test_a_formula_that_cannot_be_compiled(formula):
 
 
 def test_fitting_runs_the_checks():
-    with pytest.raises(InputError, match="smoothness=0.2"):
+    with pytest.raises(InputError, match=r"smoothness=0\.2"):
         LinearClassifier(replace(LOGISTIC, smoothness=0.2)).fit(X, Y > 0)
 
 
@@ -180,3 +180,10 @@ def test_a_missing_property_is_named():
         LinearRegressor(Loss("cauchy", cauchy, "residual", convex=False, smoothness=2)).fit(X, Y)
     with pytest.raises(InputError, match="'smoothness'"):
         LinearClassifier(Loss("hinge", hinge, "margin", lipschitz=1), solver="pgd").fit(X, Y > 0)
+
+
+def test_the_audit_brackets_a_refit():
+    model = LinearRegressor(PSEUDO_HUBER, alpha=0.1).fit(X[:200], Y[:200])
+    result = audit(model, X[:200], Y[:200])
+    refit = LinearRegressor(PSEUDO_HUBER, alpha=0.1).fit(X[1:200], Y[1:200]).predict(X[:1])[0]
+    assert abs(refit - result.loo_scores[0]) - 1e-7 <= result.loo_error[0] < 0.01

@@ -1,13 +1,14 @@
 """Dask arrays on a real cluster of worker processes give the answers of arrays in memory."""
 
 import os
+import pickle
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import scipy.sparse
 
-from riskcert import InputError, LinearClassifier, LinearRegressor, Loss
+from riskcert import InputError, LinearClassifier, LinearRegressor, Loss, audit
 from riskcert.api.inputs import make_rows
 
 da = pytest.importorskip("dask.array")
@@ -124,3 +125,27 @@ def test_faults_are_placed_in_the_whole_data(place, message):
 def test_lengths_are_checked():
     with pytest.raises(InputError, match="y has shape"):
         LinearRegressor().fit(da.from_array(X), da.from_array(NUMBER[1:]))
+
+
+def test_only_summaries_reach_the_client(client, monkeypatch):
+    received, gather = [], distributed.Client.gather
+
+    def measured(self, *arguments, **options):
+        result = gather(self, *arguments, **options)
+        received.append(len(pickle.dumps(result)))
+        return result
+
+    monkeypatch.setattr(distributed.Client, "gather", measured)
+    rows = da.random.default_rng(0).uniform(-1, 1, (100_000, 5), chunks=(30_000, 2))
+    labels = rows[:, 0] + rows[:, 1] ** 3 > 0
+    LinearClassifier().fit(rows, labels).predict(rows)
+    assert 5 < len(received) < 80
+    assert max(received) < 2000
+
+
+@pytest.mark.parametrize("chunks", CHUNKINGS[1:])
+def test_audit_matches_memory(chunks):
+    model = LinearRegressor("huber").fit(X, NUMBER)
+    result = audit(model, da.from_array(X, chunks), da.from_array(NUMBER, 999))
+    assert isinstance(result.loo_scores, da.Array)
+    np.testing.assert_allclose(result.loo_scores, audit(model, X, NUMBER).loo_scores, rtol=1e-6)

@@ -2,17 +2,19 @@
 
 import tracemalloc
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 import pytest
 import scipy.sparse
 
-from riskcert import InputError, spool, spool_table
+from riskcert import InputError, audit, spool, spool_table
 from riskcert.api.fitting import Settings, fit_model
 from riskcert.api.inputs import make_rows
 from riskcert.rows import spool as spooling
 from riskcert.tables import Roles, TableTransformer, stream_dataset
+from riskcert.tables.fingerprint import fingerprint
 
 N = 5000
 RNG = np.random.default_rng(0)
@@ -30,7 +32,7 @@ def small_blocks(monkeypatch):
 
 
 def spooled(*arrays):
-    return spool(tuple(array[a:b] for array in arrays) for a, b in zip(EDGES, EDGES[1:], strict=False))
+    return spool(tuple(array[a:b] for array in arrays) for a, b in pairwise(EDGES))
 
 
 def mapped(folder, array):
@@ -140,7 +142,14 @@ def test_a_parquet_folder(tmp_path, sparse):
     stream = stream_dataset(tmp_path, Roles(target="y"))
     transformer = TableTransformer(sparse=sparse).fit_batches(stream.features, stream.rows)
     data = spool_table(stream, transformer)
-    transformer.check_rows(data.X)
+    assert fingerprint(data.X.parts() if sparse else [data.X], data.X.shape[1]) == transformer.fingerprint_
     np.testing.assert_allclose(
         fit(data.X, data.y).params, fit(transformer.transform(table), LABELS).params, atol=1e-7
+    )
+
+
+def test_audit_matches_memory():
+    data, model = spooled(X, LABELS > 0), fit(X, LABELS > 0)
+    np.testing.assert_allclose(
+        audit(model, data.X, data.y).loo_scores, audit(model, X, LABELS > 0).loo_scores, rtol=1e-6
     )

@@ -23,7 +23,7 @@ def certify_gradient(
         bound: no possible example's gradient is longer. It must be fixed before these rows are seen.
         clip: shorten longer gradients to `bound`, and count those that are not finite as zero. The result
             is then about the mean clipped gradient.
-        pl_constant: a mu with risk - least risk <= |gradient|^2 / (2 mu) at this model. It gives `excess_risk`.
+        pl_constant: a mu with risk - least risk <= |gradient|^2 / (2 mu) here. It gives `excess_risk`.
         penalty_gradient: the gradient of a term that is the same for every row, such as weight decay. It
             is added to the mean, and does not count towards `bound`.
     """

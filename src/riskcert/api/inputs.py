@@ -146,7 +146,7 @@ def _sliceable(name: str, values: Any, n_rows: int, distributed: bool) -> Any:
     return values
 
 
-def _distinct(name: str, values: Any, **options: bool) -> Any:
+def _distinct(name: str, values: Any, **options: Any) -> Any:
     try:
         return np.unique(values, **options)
     except TypeError:
@@ -182,7 +182,7 @@ def find_classes(y: Any, n_rows: int) -> Any:
 
 def class_numbers(labels: Any, classes: Any) -> Integers:
     """Each label's place among the classes."""
-    numbers = np.zeros(len(labels), np.uint8 if len(classes) <= 256 else np.int64)
+    numbers: Integers = np.zeros(len(labels), np.uint8 if len(classes) <= 256 else np.int64)
     known = 0
     for number, label in enumerate(classes):
         matches = labels == label

@@ -81,8 +81,8 @@ class LinearModel:
             raise InputError(f"alpha_choices is {alpha_choices!r}; give the number of penalties tried.")
         return cls(
             params, choose_loss(loss, None if classes is None else len(classes), huber_threshold),
-            check_number("alpha", alpha), intercept is not None, bool(penalize_intercept), classes, class_weight,
-            solver="external", alpha_choices=int(alpha_choices),
+            check_number("alpha", alpha), intercept is not None, bool(penalize_intercept), classes,
+            class_weight, solver="external", alpha_choices=int(alpha_choices),
         )  # fmt: skip
 
     @property
@@ -149,7 +149,7 @@ def _parameters(coef: Any, intercept: Any) -> Floats:
         raise InputError(f"coef and intercept must hold only numbers ({error}).") from None
     if params.ndim != 2 or not params.size or len(params) == 2:
         raise InputError(
-            f"coef has shape {params.shape}; give one number a feature, or a row for each of 3 or more classes."
+            f"coef has shape {params.shape}; give one number a feature, or a row a class for 3 or more."
         )
     if offsets is not None:
         if len(offsets) != len(params):

@@ -10,8 +10,13 @@ from typing import Any, NoReturn
 import numpy as np
 import scipy.sparse
 from sklearn.linear_model import (
-    LogisticRegression, LogisticRegressionCV, Ridge, RidgeCV, SGDClassifier, SGDRegressor,
-)  # fmt: skip
+    LogisticRegression,
+    LogisticRegressionCV,
+    Ridge,
+    RidgeCV,
+    SGDClassifier,
+    SGDRegressor,
+)
 from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_class_weight
 
@@ -202,8 +207,8 @@ def read_estimator(estimator: Any, training: Training) -> LinearModel:
     name = type(estimator).__name__
     if type(estimator) not in _READERS:
         raise InputError(
-            f"{name} is not a model that riskcert can read. Use {', '.join(kind.__name__ for kind in _READERS)}"
-            f", or {_BY_HAND}."
+            f"{name} is not a model that riskcert can read. "
+            f"Use {', '.join(kind.__name__ for kind in _READERS)}, or {_BY_HAND}."
         )
     if getattr(estimator, "coef_", None) is None:
         raise InputError(f"This {name} is not fitted yet. Call fit first.")
@@ -243,5 +248,6 @@ def read_estimator(estimator: Any, training: Training) -> LinearModel:
     names = getattr(estimator, "feature_names_in_", None)
     return replace(
         model, solver=name, alpha_tracks_weight=tracks and not training.held_out, seen_rows=seen_rows,
-        fitted_with_weights=training.sample_weight is not None, feature_names=None if names is None else tuple(names),
+        fitted_with_weights=training.sample_weight is not None,
+        feature_names=None if names is None else tuple(names),
     )  # fmt: skip

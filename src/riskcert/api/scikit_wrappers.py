@@ -1,4 +1,4 @@
-"""scikit-learn's searches and pipelines: what they learnt from the training rows, besides the coefficients."""
+"""scikit-learn's searches and pipelines: what they learnt from the rows, besides the coefficients."""
 
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,8 @@ from riskcert.errors import InputError
 # These map each row alone, by a function that at most the matrix's shape and a seed decide.
 _STATELESS = frozenset({
     "AdditiveChi2Sampler", "Binarizer", "FeatureHasher", "GaussianRandomProjection", "HashingVectorizer",
-    "Normalizer", "PolynomialCountSketch", "PolynomialFeatures", "SkewedChi2Sampler", "SparseRandomProjection",
+    "Normalizer", "PolynomialCountSketch", "PolynomialFeatures", "SkewedChi2Sampler",
+    "SparseRandomProjection",
 })  # fmt: skip
 
 

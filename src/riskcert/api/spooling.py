@@ -58,7 +58,7 @@ def spool_table(stream: "DatasetStream", transformer: "TableTransformer") -> Spo
 def _arrays(batch: Sequence[Any], start: int) -> list[Any]:
     if not isinstance(batch, tuple | list) or not 2 <= len(batch) <= 4 or batch[1] is None:
         raise InputError("Each batch must be a tuple (X, y), or (X, y, sample_weight, groups).")
-    X, *given = *batch, *[None] * (4 - len(batch))
+    X, *given = list(batch) + [None] * (4 - len(batch))
     arrays = [as_matrix(np.asarray(X) if isinstance(X, np.ndarray) else X)]
     for name, values in zip(Spooled._fields[1:], given, strict=True):
         vector = None if values is None else as_vector(name, values, arrays[0].shape[0], start=start)

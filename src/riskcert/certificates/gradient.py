@@ -74,7 +74,7 @@ class GradientCertificate:
         if self.clip:
             lines.append(
                 f"That is not the gradient of the risk: {self.clipped_rows:,} of {self.rows:,} rows were "
-                f"shortened, {self.non_finite_rows:,} not finite were set to zero, and unseen ones may be too."
+                f"shortened, {self.non_finite_rows:,} not finite were set to zero, and others may be too."
             )
         if not self.informative:
             lines.append("This is uninformative: the bound on each gradient already implies it. Add rows.")

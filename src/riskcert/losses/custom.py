@@ -20,7 +20,7 @@ def compile_formula(loss: Loss) -> None:
     """Compile the formula now, or say what Numba needs of it."""
     advice = (
         "Write it as a plain function (m, parameter) -> (value, first derivative, second derivative) of "
-        "floats, using arithmetic, if, math and NumPy's scalar functions; decorate any helper with numba.njit."
+        "floats, using arithmetic, if, math and NumPy's scalar functions; decorate helpers with numba.njit."
     )
     if not isinstance(loss.formula, types.FunctionType):
         raise InputError(
@@ -43,7 +43,7 @@ def _restore(formula: bytes, values: dict[str, Any]) -> Loss:
 def _reduce(loss: Loss) -> tuple[Any, ...]:
     values = {field.name: getattr(loss, field.name) for field in fields(loss) if field.name != "formula"}
     if loss.formula not in _PICKLES:
-        import cloudpickle
+        import cloudpickle  # type: ignore[import-untyped, unused-ignore]
 
         _FORMULAS.setdefault(_PICKLES.setdefault(loss.formula, cloudpickle.dumps(loss.formula)), loss.formula)
     return _restore, (_PICKLES[loss.formula], values)

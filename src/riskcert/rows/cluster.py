@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped, unused-ignore]
 import dask
 import dask.array as da
 import numpy as np
@@ -147,7 +147,7 @@ class ClusterRows(Rows):
     def of(
         cls, convert: Callable[[Any], Any], build: Callable[..., Block], X: Any, *vectors: Any, n_scores: int
     ) -> "ClusterRows":
-        """The blocks build(first row's place, convert(rows of X), rows of each vector), kept by the workers."""
+        """The blocks build(first row's place, convert(rows of X), rows of each vector), on the workers."""
 
         def prepare(start: int, rows: Any, *parts: Any) -> tuple[list[Any], list[Block], tuple[bool, bool]]:
             whole = build(start, convert(rows), *parts)

@@ -90,7 +90,7 @@ class SpooledRows(Rows):
 
     @classmethod
     def of(
-        cls, convert: Callable[[Any], Any], build: Callable[..., Block], X: Any, *vectors: Any, n_scores: int
+        cls, convert: Any, build: Callable[..., Block], X: Any, *vectors: Any, n_scores: int
     ) -> "SpooledRows":
         """The blocks build(first row's place, convert(rows of X), rows of each vector). X is never copied."""
         tape = Tape()
@@ -126,4 +126,4 @@ class SpooledRows(Rows):
         """The result is mapped from a temporary file."""
         parts = self._map(lambda block: np.moveaxis(per_row(block), -1, 0))
         joined = functools.reduce(TapeArray.extended, parts, TapeArray.start(next(parts)))
-        return np.moveaxis(joined[:], 0, -1)
+        return np.asarray(np.moveaxis(joined[:], 0, -1))

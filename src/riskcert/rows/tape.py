@@ -27,7 +27,7 @@ class Tape:
 
     def append(self, array: Any, aligned: bool = True) -> "TapeArray":
         """Write an array of numbers. Unless `aligned`, it follows the last one without a gap."""
-        rest = memoryview(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+        rest = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
         with self._lock:
             offset = self._file.seek(-self._file.tell() % 64 if aligned else 0, 1)
             try:
