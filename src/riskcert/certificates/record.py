@@ -1,6 +1,5 @@
 """What a certificate says, as plain frozen records."""
 
-import math
 from dataclasses import dataclass
 
 from riskcert.arrays import Floats
@@ -40,19 +39,29 @@ class Ellipsoid:
     pivot: Floats | None = None
 
 
+@dataclass(frozen=True)
+class Quality:
+    """Estimates of the model's mean loss and of its accuracy or RMSE, beside the best constant prediction's.
+
+    `source` is "cross-validated" (two folds), "held-out" or "training".
+    """
+
+    source: str
+    loss: float
+    score: float
+    constant_loss: float
+    constant_score: float
+
+
 @dataclass(frozen=True, eq=False)
 class Proof:
     """The outcome of one method of proof on one problem.
 
     Attributes:
         excess_risk: with the stated confidence, F(model) - min F is at most this; or infinity.
+        scored_units: the independent units that the proof counted.
         reason: when it is infinite, why, and the remedy.
         region: holds the best model on the same event; None when nothing bounds it.
-        scored_units: the independent units that the proof counted.
-        held_out_loss: their mean loss, each under a model that did not train on it. An estimate.
-        held_out_score: their accuracy, or root mean squared error, likewise.
-        constant_loss, constant_score: the same for the best constant prediction.
-        duplicates: the share of those rows that repeat an earlier one exactly.
     """
 
     excess_risk: float
@@ -60,8 +69,4 @@ class Proof:
     scored_units: int
     reason: str | None = None
     region: Ellipsoid | None = None
-    held_out_loss: float = math.nan
-    held_out_score: float = math.nan
-    constant_loss: float = math.nan
-    constant_score: float = math.nan
-    duplicates: float = 0.0
+    quality: Quality | None = None

@@ -104,7 +104,7 @@ class TableTransformer:
         X = X if hasattr(X, "shape") else np.asarray(X)
         if tuple(X.shape) != shape:
             fault = f"its shape is {tuple(X.shape)}, not {shape}"
-        elif fingerprint([X], shape[1]) != state.fingerprint:
+        elif fingerprint(X.parts() if hasattr(X, "parts") else [X], shape[1]) != state.fingerprint:
             fault = "its rows are other ones, or in another order"
         else:
             return

@@ -1,0 +1,213 @@
+"""The result of `certify`: a guarantee, the estimates beside it, and the bands that follow from them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from riskcert.api.inputs import check_number
+from riskcert.api.model import LinearModel, user_shape
+from riskcert.arrays import Floats, Mask
+from riskcert.certificates import bands
+from riskcert.certificates.record import Domain, Ellipsoid, Quality
+from riskcert.errors import InputError
+from riskcert.losses import LOGISTIC
+from riskcert.planning.estimates import Estimates
+from riskcert.rows import Block
+
+_Limits = Callable[[Ellipsoid, Block, float], Floats]
+
+
+class Band(NamedTuple):
+    low: Floats
+    high: Floats
+
+
+class Decisions(NamedTuple):
+    """The model's decision for each row, and whether the best model would make the same one.
+
+    `settled` is guaranteed, for all rows at once; `likely_settled` is an estimate, row by row.
+    """
+
+    decision: Any
+    settled: Mask
+    likely_settled: Mask
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Certificate:
+    """How close a model is to the best one of its form at the penalty `alpha`.
+
+    Attributes:
+        excess_risk: a guarantee. With probability `confidence`, on the covered population, the model's
+            objective is at most this far above the least possible. Infinity when `reason` says why.
+        alpha: the penalty in that objective: the model's own, unless another was asked for.
+        method: "crossfit", "held-out" or "stability".
+        rows: the rows given; `scored_units` of them, or of their groups, entered the proof.
+        region: holds the best model whenever the guarantee holds; None if nothing confines it.
+        duplicates: the share of rows that repeat an earlier one.
+    """
+
+    excess_risk: float
+    reason: str | None
+    confidence: float
+    method: str
+    alpha: float
+    rows: int
+    scored_units: int
+    grouped: bool
+    domain: Domain
+    region: Ellipsoid | None
+    estimates: Estimates
+    quality: Quality
+    duplicates: float
+    random_state: int
+    model: LinearModel
+
+    @property
+    def uncovered(self) -> float:
+        """At most this share of the population lies outside the guarantee; 0 when its bounds were declared."""
+        return self.domain.uncovered
+
+    @property
+    def estimate(self) -> float:
+        """The excess risk's typical size. An estimate, not a bound."""
+        return self.estimates.excess_risk
+
+    @property
+    def gain(self) -> float:
+        """How much lower the model's loss is than that of the best constant prediction. An estimate."""
+        return self.quality.constant_loss - self.quality.loss
+
+    @property
+    def informative(self) -> bool:
+        """Whether the guarantee is smaller than the model's gain over a constant."""
+        return self.excess_risk < self.gain
+
+    def bands(self, X: Any) -> Band:
+        """Guaranteed for all rows at once: limits on the best model's scores, shaped like the scores."""
+        return Band(*map(user_shape, self._limits(bands.score_limits, X, guaranteed=True)))
+
+    def intervals(self, X: Any) -> Band:
+        """Estimated, one row at a time: narrower limits on the same scores."""
+        return Band(*map(user_shape, self._limits(bands.score_limits, X, guaranteed=False)))
+
+    def probability_bands(self, X: Any) -> Band:
+        """Guaranteed limits on the best model's probabilities, shaped like `predict_proba`."""
+        return self._probabilities(X, guaranteed=True)
+
+    def probability_intervals(self, X: Any) -> Band:
+        return self._probabilities(X, guaranteed=False)
+
+    def coefficient_bands(self) -> Band:
+        """Guaranteed limits on the best model's coefficients, then its intercept; a row a class for softmax."""
+        return self._coefficients(guaranteed=True)
+
+    def coefficient_intervals(self) -> Band:
+        return self._coefficients(guaranteed=False)
+
+    def decisions(self, X: Any, threshold: float | None = None) -> Decisions:
+        """Which decisions could flip with unlimited data.
+
+        `threshold` is a probability for the binary logistic loss (by default 0.5), a score for another
+        binary loss (by default 0), and a value of the target for regression. With three or more classes
+        the decision is the likeliest class.
+        """
+        model, scores = self.model, self.model.scores(X)
+        if scores.ndim == 2:
+            if threshold is not None:
+                raise InputError("threshold applies to two classes or to regression; leave it out.")
+            chosen = np.arange(scores.shape[1])[:, None] == scores.argmax(axis=1)
+            leads = (self._limits(bands.lead_limits, X, guaranteed)[0] for guaranteed in (True, False))
+            sure, likely = (
+                (chosen & ((lead > 0).sum(axis=1) == len(chosen) - 1)).any(axis=0) for lead in leads
+            )
+            return Decisions(model.decide(scores), sure, likely)
+        cut = self._cut(threshold)
+        above = scores > cut
+        sure, likely = (
+            (above & (low > cut)) | (~above & (high <= cut))
+            for low, high in (self.bands(X), self.intervals(X))
+        )
+        return Decisions(above if model.classes is None else model.decide(scores - cut), sure, likely)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary in plain JSON values. An infinite guarantee is None, beside its reason."""
+        from riskcert.api.wording import explain
+
+        model, classes = self.model, self.model.classes
+        return {
+            "rows": self.rows,
+            "excess_risk": self.excess_risk if self.excess_risk < math.inf else None,
+            "reason": self.reason,
+            "estimate": self.estimate,
+            "uncovered": self.uncovered,
+            "informative": self.informative,
+            "gain_over_constant": self.gain,
+            "penalty_cost": self.estimates.penalty_cost,
+            "loss": model.loss.name,
+            "classes": None if classes is None else classes.tolist(),
+            "model_alpha": model.alpha,
+            "alpha_choices": model.alpha_choices,
+            **{name: getattr(self, name) for name in _PLAIN_FIELDS},
+            "domain": asdict(self.domain),
+            "quality": asdict(self.quality),
+            "statement": explain(self).guarantee,
+            "assumptions": explain(self).assumptions,
+        }
+
+    def __repr__(self) -> str:
+        from riskcert.api.wording import explain
+
+        return explain(self).text()
+
+    def _region(self, guaranteed: bool) -> Ellipsoid | None:
+        if guaranteed or (error := self.estimates.standard_error) is None:
+            return self.region if guaranteed else None
+        quantile = NormalDist().inv_cdf((1 + self.confidence) / 2)
+        return replace(error, directions=error.directions * quantile, spread=error.spread * quantile)
+
+    def _limits(self, limits: _Limits, X: Any, guaranteed: bool) -> Floats:
+        region, radius = self._region(guaranteed), self.domain.radius if guaranteed else math.inf
+        params = self.model.params
+
+        def per_row(block: Block) -> Floats:
+            if region is not None:
+                return limits(region, block, radius)
+            # Every row counts as beyond the radius.
+            return limits(Ellipsoid(params, np.zeros((0, *params.shape))), block, -1.0)
+
+        found: Floats = self.model.new_rows(X).gather(per_row)
+        return found
+
+    def _probabilities(self, X: Any, guaranteed: bool) -> Band:
+        if self.model.loss.formula is not LOGISTIC.formula:
+            raise InputError(
+                f"The loss '{self.model.loss.name}' gives no probabilities. Use bands, for its scores."
+            )
+        return Band(*(end.T for end in self._limits(bands.probability_limits, X, guaranteed)))
+
+    def _coefficients(self, guaranteed: bool) -> Band:
+        region, params = self._region(guaranteed), self.model.params
+        ends = np.multiply.outer([-math.inf, math.inf], np.ones(params.shape))
+        if region is not None:
+            ends = bands.parameter_limits(region, self.model.fit_intercept)
+        return Band(*(ends[:, 0] if len(params) == 1 else ends))
+
+    def _cut(self, threshold: float | None) -> float:
+        if threshold is None:
+            if self.model.classes is None:
+                raise InputError(
+                    "A regression has no decisions without threshold=. Give a value of the target."
+                )
+            return 0.0
+        if self.model.loss != LOGISTIC:
+            return check_number("threshold", threshold, -math.inf)
+        probability = check_number("threshold", threshold, 0, 1)
+        return math.log(probability / (1 - probability))
+
+
+_PLAIN_FIELDS = "confidence", "method", "alpha", "scored_units", "grouped", "duplicates", "random_state"

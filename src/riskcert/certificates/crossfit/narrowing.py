@@ -1,0 +1,44 @@
+"""Leaving out of a wide problem the columns that no row uses. One of them stays, and stands for all."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from riskcert.arrays import Floats, Integers
+from riskcert.problem import Problem
+from riskcert.problem.objective import MAX_DENSE_PARAMETERS
+from riskcert.rows import Block
+
+
+@dataclass(frozen=True, eq=False)
+class Narrowed:
+    """A problem on some of the original's columns; `kept` indexes `params`, and is None if all stayed."""
+
+    problem: Problem
+    kept: Integers | None = None
+
+    def shrink(self, params: Floats) -> Floats:
+        return params if self.kept is None else params.take(self.kept, axis=1)
+
+
+def _used_columns(block: Block) -> Floats:
+    return block.column_squares(np.ones(len(block))) > 0
+
+
+def narrow(problem: Problem, params: Floats) -> Narrowed:
+    """Drop the columns that neither the rows nor `params` use, if the problem is then no longer wide."""
+    rows = problem.rows
+    if not problem.wide:
+        return Narrowed(problem)
+    keep = rows.reduce(_used_columns, np.logical_or) | params[:, : rows.n_features].any(axis=0)
+    keep[keep.argmin()] = True
+    columns = np.flatnonzero(keep)
+    if len(params) * (len(columns) + rows.intercept) > MAX_DENSE_PARAMETERS:
+        return Narrowed(problem)
+
+    def select(block: Block) -> Block:
+        matrix = block.matrix[:, columns] if block.sparse else block.matrix.take(columns, axis=1)
+        return replace(block, matrix=matrix)
+
+    kept = np.append(columns, rows.n_features) if rows.intercept else columns
+    return Narrowed(problem.on(rows.derive(select, len(columns))), kept)

@@ -1,0 +1,177 @@
+"""The bound's data term near a centre: one pass over the scored rows gives a quadratic above it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riskcert.arrays import Floats
+from riskcert.certificates.crossfit.bets import Bets
+from riskcert.certificates.crossfit.geometry import Geometry
+from riskcert.certificates.crossfit.minorants import (
+    EXPOSURE,
+    ROUNDING,
+    RowQuadratics,
+    RowTerms,
+    log_curvature,
+    steepness,
+)
+from riskcert.certificates.crossfit.reach import row_reach
+from riskcert.problem import Problem
+from riskcert.rows import Block
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """The data and penalty terms are at most constant + slope r - (m r^2 + tilt rho^2) / 2.
+
+    That holds for each pair of m in `curvatures` and tilt in `tilts`, with r = |e|_H and rho = N(e).
+    """
+
+    constant: float
+    slope: float
+    curvatures: list[float]
+    tilts: list[float]
+
+    def over(self, r: Floats, rho: Floats) -> Floats:
+        """Its greatest value on each box between these edges: r down, rho across."""
+        best = np.full((len(r) - 1, len(rho) - 1), math.inf)
+        for curvature, tilt in zip(self.curvatures, self.tilts, strict=True):
+            peak = np.clip(self.slope / curvature, r[:-1], r[1:]) if curvature > 0 else r[1:]
+            radial = self.constant + self.slope * peak - curvature * peak**2 / 2
+            # fmin skips a NaN, which leaves the box at infinity.
+            np.fmin(best, radial[:, None] - tilt * (rho[:-1] if tilt > 0 else rho[1:]) ** 2 / 2, out=best)
+        return best
+
+
+class Expansion:
+    """The scored rows, prepared for expanding the bound at `centre`.
+
+    `alphas` are the ends of the interval that holds the penalty per unit of scored weight.
+    """
+
+    def __init__(
+        self, scored: Problem, centre: Floats, geometry: Geometry, bets: Bets, alphas: tuple[float, ...]
+    ) -> None:
+        self.centre, self.geometry, self.bets, self.alphas = centre, geometry, bets, alphas
+        self.loss, self._penalised = scored.loss, scored.penalised
+        loss, metric, k = scored.loss, geometry.on_rows, len(centre)
+        models = np.vstack([centre, *(fold.params for fold in bets.folds)])
+
+        def prepare(block: Block) -> Block:
+            scores = block.scores(models).reshape(len(models) // k, k, len(block))
+            own = np.where(block.columns["role"] == 0, scores[1], scores[-1])
+            return block.with_columns(
+                scores=scores[0].copy(),
+                held_out_scores=own,
+                held_out=loss.evaluate(own, block.target).values,
+                shift=metric.shifts(block) * (1 + 1e-9),
+            )
+
+        def moments(block: Block) -> Floats:
+            held_out, at = block.columns["held_out"], loss.evaluate(block.columns["scores"], block.target)
+            gap = at.values - held_out
+            steep = steepness(at)
+            parts = held_out, held_out**2, gap, gap**2, steep, steep**2, steep**2 * block.columns["shift"]
+            return np.array([part @ block.weight for part in parts])
+
+        self.rows = scored.rows.derive(prepare)
+        self._weight = scored.rows.total_weight
+        means = self.rows.reduce(moments) / self._weight
+        self.held_out_loss, self._held_out_square, self._gap, self._gap_square, self._steepness = means[:5]
+        self.typical_slope, self.typical_rise = means[5:] / max(self._steepness, 1e-300)
+        reach, mean = bets.reach, bets.mean
+        self._mean_square = float(np.vdot(mean, mean * self._penalised))
+        self._square_change = float(np.vdot(mean - centre, (mean + centre) * self._penalised))
+        scale = max(reach.of(params) for params in models.reshape(-1, *centre.shape))
+        self._margin = ROUNDING * (
+            self.held_out_loss + 4 * self._steepness * scale + max(alphas) * self._mean_square
+        )
+
+    @property
+    def at_centre(self) -> float:
+        """The held-out objective minus the centre's: the bound's value there at an infinite stake."""
+        return float(max(alpha * self._square_change / 2 for alpha in self.alphas) - self._gap)
+
+    def without_loss(self) -> float:
+        """The bound if the best model had no loss and no penalty. It holds everywhere."""
+        bets = self.bets
+        largest = max(bets.reach.largest_loss(fold.worst) for fold in bets.folds)
+        if not largest < math.inf:
+            return math.inf
+        stakes, costs = bets.rung(largest * (1 + 1e-9) * np.array([1 / EXPOSURE, 2, 4]))
+        variance = log_curvature(largest / stakes) * self._held_out_square / (2 * stakes)
+        penalty = max(self.alphas) * self._mean_square / 2
+        return float(self.held_out_loss + penalty + np.min(variance + costs) + self._margin)
+
+    def along_rays(self, levels: list[float], stake: float, multiples: Floats) -> Floats:
+        """The ray lemma: the whole bound between each two multiples of a sphere's radius.
+
+        `levels` bound the data and penalty terms on that sphere at this stake, one for each alpha.
+        """
+        reach, t = self.bets.reach, multiples
+        distance = max(reach.of(fold.params - self.centre) for fold in self.bets.folds)
+        largest_gap = float(reach.drop(reach.worst_arguments(self.centre), np.array(distance)))
+        centre_stake = max(largest_gap / 0.8, self.bets.anchor / 2)
+        reflected = self._gap + log_curvature(0.8) * self._gap_square / (2 * centre_stake) + self._margin
+        data = np.max(
+            [
+                t * level + (t - 1) * (reflected - alpha * self._square_change / 2)
+                for level, alpha in zip(levels, self.alphas, strict=True)
+            ],
+            axis=0,
+        )
+        _, costs = self.bets.rung(t[1:] * stake + (t[1:] - 1) * centre_stake)
+        return np.asarray(np.maximum(data[:-1], data[1:]) + costs)
+
+    def quadratics(
+        self,
+        outer: float,
+        far: float,
+        stakes: Floats,
+        tilts: list[float],
+        minorant: Callable[[RowTerms], RowQuadratics],
+    ) -> list[Quadratic]:
+        """For each alpha, a bound that holds while r <= outer, rho <= far and the stakes are at least these."""
+        loss, metric, reach = self.loss, self.geometry.on_rows, self.bets.reach
+        spread, column_weights = reach.spread, reach.column_weights
+
+        def sums(block: Block) -> tuple[Any, ...]:
+            columns = block.columns
+            limits = np.minimum(
+                outer * columns["shift"], far * spread * row_reach(columns["norm"], column_weights)
+            )
+            at = loss.evaluate(columns["scores"], block.target)
+            terms = RowTerms(
+                loss, columns["scores"], block.target, at, columns["held_out"],
+                np.where(columns["role"] == 0, stakes[0], stakes[-1]), np.maximum(limits, 1e-100),
+            )  # fmt: skip
+            with np.errstate(all="ignore"):
+                rows = minorant(terms)
+                gradient = block.weighted_sum(at.slopes * (rows.factors * block.weight))
+                return (
+                    rows.constants @ block.weight,
+                    rows.sizes() @ block.weight,
+                    gradient,
+                    *metric.summarise(block, rows),
+                )
+
+        constant, size, gradient, *means = (total / self._weight for total in self.rows.reduce(sums))
+        stretch, results = self.geometry.stretch, []
+        for alpha in self.alphas:
+            slope = self.geometry.dual_norm(gradient + alpha * self._penalised * self.centre)
+            curvatures = self.geometry.curvatures(tuple(means), alpha, tilts)
+            results.append(
+                Quadratic(
+                    alpha * self._square_change / 2 - constant + self._margin,
+                    slope + ROUNDING * (slope + 4 * self._steepness * stretch),
+                    [
+                        m - ROUNDING * (1 + (4 * size + abs(t)) * stretch**2)
+                        for m, t in zip(curvatures, tilts, strict=True)
+                    ],
+                    tilts,
+                )
+            )
+        return results
