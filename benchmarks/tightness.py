@@ -60,7 +60,9 @@ def entry(tightness, rows):
 
 
 def compare(kind, options):
-    alphas, sizes, trials, truth_trials = ((1e-3,), SIZES[:1], 3, 20) if options.quick else (ALPHAS, SIZES, 5, 100)
+    alphas, sizes, trials, truth_trials = (
+        ((1e-3,), SIZES[:1], 3, 20) if options.quick else (ALPHAS, SIZES, 5, 100)
+    )
     lines, cells = [], {name: [] for name in options.certificate}
     for name, source in TABLES[kind].items():
         print(f"{kind}: {name}", file=sys.stderr, flush=True)
@@ -78,14 +80,19 @@ def compare(kind, options):
     for name, rows in cells.items():
         logs = [math.log(row["tightness"]) for row in rows if 0 < row["tightness"] < math.inf]
         means[name] = entry(math.exp(np.mean(logs)) if logs else math.inf, rows)
-    print(f"## {kind}\n\n{markdown_table([*lines, {'table': 'all', 'alpha': '', 'n': ''} | means])}\n", flush=True)
+    print(
+        f"## {kind}\n\n{markdown_table([*lines, {'table': 'all', 'alpha': '', 'n': ''} | means])}\n",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="one penalty, one size, few draws")
     for kind in TABLES:
-        parser.add_argument(f"--{kind}", action="store_true", help=f"the {kind} tables; by default every kind")
+        parser.add_argument(
+            f"--{kind}", action="store_true", help=f"the {kind} tables; by default every kind"
+        )
     parser.add_argument("--certificate", nargs="+", choices=lab.CERTIFICATES, default=list(lab.CERTIFICATES))
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--out", type=Path, help="keep the trials here, so that a rerun resumes")

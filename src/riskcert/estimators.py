@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from riskcert.api.fitting import Settings, fit_model
-from riskcert.api.inputs import is_distributed
+from riskcert.api.inputs import is_chunked
 from riskcert.api.model import LinearModel, class_probabilities
 from riskcert.arrays import Floats
 from riskcert.losses import HUBER_THRESHOLD, LOGISTIC, Loss
@@ -42,7 +42,7 @@ class _LinearEstimator(BaseEstimator):  # type: ignore[misc]
         """Minimise the weighted mean loss + (alpha/2)|coef|^2 on X as given."""
         classify = isinstance(self, ClassifierMixin)
         # scikit-learn's checks take longer than a small fit, and plain arrays need none of them.
-        if is_distributed(X):
+        if is_chunked(X):
             self.n_features_in_, doubtful = X.shape[1], False
         elif _plain(X, 2) and _plain(y, 1):
             self.n_features_in_ = X.shape[1]
@@ -90,7 +90,7 @@ class _LinearEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any) -> Floats:
         model = self.linear_model()
-        return model.scores(X if is_distributed(X) else validate_data(self, X, reset=False, **_MATRIX))
+        return model.scores(X if is_chunked(X) else validate_data(self, X, reset=False, **_MATRIX))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

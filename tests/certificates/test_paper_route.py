@@ -74,7 +74,11 @@ def test_the_certificate_is_theorem_4_near_the_true_least_risk():
 def test_a_poor_model_pays_for_its_optimisation_error():
     params, truth = np.full((1, 5), -30.0), POPULATION.problem(0.5)
     excess = truth.value_and_gradient(params)[0] - minimise(truth).value
-    assert excess < prove_by_stability(sample(100_000), params, DOMAIN, 0.05, "sgd", 1).excess_risk < 1.6 * excess
+    assert (
+        excess
+        < prove_by_stability(sample(100_000), params, DOMAIN, 0.05, "sgd", 1).excess_risk
+        < 1.6 * excess
+    )
 
 
 def test_the_rows_advised_suffice_and_one_fewer_does_not():
@@ -82,7 +86,9 @@ def test_the_rows_advised_suffice_and_one_fewer_does_not():
         return prove_by_stability(sample(n, 0.1), np.zeros((1, 5)), DOMAIN, 0.05, "pgd", 30)
 
     reason = prove(6).reason
-    needed, table = (int(count.replace(",", "")) for count in re.findall(r"(?:here|table of) ([\d,]+)", reason))
+    needed, table = (
+        int(count.replace(",", "")) for count in re.findall(r"(?:here|table of) ([\d,]+)", reason)
+    )
     assert reason.startswith("Theorem 5 (PGD, 30 steps)") and 0.9 * table - 4 >= needed
     assert prove(needed).excess_risk < prove(needed - 1).excess_risk == math.inf
 
@@ -98,6 +104,8 @@ def test_the_rows_advised_suffice_and_one_fewer_does_not():
     ],
 )  # fmt: skip
 def test_a_failed_hypothesis_is_named_with_its_remedy(options, loss, remedy):
-    problem = Problem(MemoryRows.of(POPULATION.X, POPULATION.target, **{"intercept": False} | options), loss, 9.0)
+    problem = Problem(
+        MemoryRows.of(POPULATION.X, POPULATION.target, **{"intercept": False} | options), loss, 9.0
+    )
     proof = prove_by_stability(problem, np.zeros(problem.shape), DOMAIN, 0.05)
     assert proof.excess_risk == math.inf and remedy in proof.reason

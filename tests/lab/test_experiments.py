@@ -48,7 +48,9 @@ def test_second_moments_match_their_closed_forms():
 
 def test_coverage_tells_valid_from_invalid_and_refusals_from_misses():
     nan = lab.Certificate("nan", lambda draw: math.nan)
-    rows = lab.coverage(None, ["classical", "asymptotic", "invalid", "theorem4", nan], sizes=[300]).tables["cells"]
+    rows = lab.coverage(None, ["classical", "asymptotic", "invalid", "theorem4", nan], sizes=[300]).tables[
+        "cells"
+    ]
     assert [row["verdict"] for row in rows] == ["holds", "holds", "BROKEN", "silent", "BROKEN"]
     assert rows[1]["tightness"] == pytest.approx(1, abs=0.25)
     assert (rows[3]["refused"], rows[3]["missed"]) == (40, 0)

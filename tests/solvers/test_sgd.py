@@ -87,6 +87,18 @@ def test_the_estimator_takes_the_papers_default_constants():
     np.testing.assert_allclose(model.model_.params, expected[-1], atol=1e-10)
 
 
+@pytest.mark.parametrize("d", [8, 19])
+def test_single_precision_rows_of_any_width_follow_the_definition(d):
+    X, y = data("logistic", d=d)
+    X = X.astype(np.float32)
+    problem = Problem(MemoryRows.of(X, y, intercept=True), losses.LOGISTIC, 1.0, True)
+    picks, etas = draws(Sampler(np.arange(40)), 0, 200), 2 / np.arange(10, 210)
+    expected = by_definition("logistic", X.astype(float), y, problem, picks, etas, 0.3)[-1]
+    np.testing.assert_allclose(
+        Chains(problem, Harmonic(1, 9), 0.3, [0]).advance(200).last[0], expected, atol=1e-10
+    )
+
+
 def test_a_chain_depends_neither_on_its_neighbours_nor_on_pauses():
     problem = Problem(MemoryRows.of(*data("logistic"), intercept=True), losses.LOGISTIC, 0.1)
     alone = Chains(problem, Harmonic(0.1, 50), 2.0, [5]).advance(70_000).last[0]

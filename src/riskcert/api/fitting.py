@@ -8,14 +8,23 @@ from typing import Any
 import numpy as np
 
 from riskcert.api.inputs import (
-    as_matrix, as_vector, check_number, check_weights, class_numbers, find_classes, make_rows, refuse_non_finite,
+    as_matrix,
+    check_number,
+    class_totals,
+    find_classes,
+    make_rows,
+    refuse_non_finite,
 )  # fmt: skip
 from riskcert.api.model import LinearModel
 from riskcert.errors import InputError
 from riskcert.losses import HUBER_THRESHOLD, Loss, choose_loss
 from riskcert.problem import Problem
 from riskcert.solvers import (
-    SgdOptions, Solution, minimise_within, projected_gradient_descent, stochastic_gradient_descent,
+    SgdOptions,
+    Solution,
+    minimise_within,
+    projected_gradient_descent,
+    stochastic_gradient_descent,
 )  # fmt: skip
 
 
@@ -44,8 +53,7 @@ class Settings:
 def _class_weights(given: Any, classes: Any, y: Any, sample_weight: Any, n: int) -> dict[Any, float] | None:
     labels = classes.tolist()
     if given == "balanced":
-        numbers = class_numbers(as_vector("y", y, n), classes)
-        totals = np.bincount(numbers, check_weights(sample_weight, n))
+        totals = class_totals(y, n, classes, sample_weight)
         shares = totals * np.count_nonzero(totals) / totals.sum()
         return {
             label: 1 / share if share else 0.0 for label, share in zip(labels, shares.tolist(), strict=True)

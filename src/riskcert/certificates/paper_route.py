@@ -64,7 +64,9 @@ def _failed_hypothesis(problem: Problem, constants: Constants, domain: Domain, d
     if not heaviest == -minus_lightest == domain.max_weight == 1:
         return f"needs rows without weights. Leave out sample_weight and class_weight, {_OTHERWISE}."
     if not problem.loss.convex or problem.loss.smoothness == math.inf:
-        return f"needs a convex, smooth loss, which '{problem.loss.name}' is not declared to be. Choose another."
+        return (
+            f"needs a convex, smooth loss, which '{problem.loss.name}' is not declared to be. Choose another."
+        )
     if not constants.mu:
         return (
             "needs strong convexity in every parameter, and the intercept is not penalised. "
@@ -72,7 +74,9 @@ def _failed_hypothesis(problem: Problem, constants: Constants, domain: Domain, d
         )
     if not constants.at_zero + constants.M < math.inf:
         return "needs a bounded loss and gradient, and the target has no bounds. Give target_range."
-    least = theory.least_sample_size(delta=THEOREM_SHARE * delta, gamma=constants.gamma, mu=constants.mu).value
+    least = theory.least_sample_size(
+        delta=THEOREM_SHARE * delta, gamma=constants.gamma, mu=constants.mu
+    ).value
     if problem.rows.n_rows >= least:
         return None
     if least > 2**60:

@@ -42,7 +42,9 @@ def stability(
 ) -> None:  # fmt: skip
     """Replace-one gradient stability against Lemmas 3 to 5."""
     population = _population(table, target, task, loss, drop, intercept)
-    _run("stability", seed, jobs, out, as_json, population=population, alpha=alpha, sizes=sizes, trials=trials)
+    _run(
+        "stability", seed, jobs, out, as_json, population=population, alpha=alpha, sizes=sizes, trials=trials
+    )
 
 
 @lab.command()
@@ -91,7 +93,12 @@ def coverage(
 
 
 def _population(
-    table: Path | None, target: str | None, task: Any, loss: str | None, drop: list[str] | None, intercept: Any
+    table: Path | None,
+    target: str | None,
+    task: Any,
+    loss: str | None,
+    drop: list[str] | None,
+    intercept: Any,
 ) -> Any:
     if table is None and not (target or task or loss or drop or intercept != "penalised"):
         return None
@@ -118,13 +125,19 @@ def _run(experiment: str, seed: int, jobs: int, out: Path | None, as_json: bool,
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(experiment)
-        runner = riskcert.lab.Runner(seed, jobs, out, lambda done, total: bar.update(task, completed=done, total=total))
+        runner = riskcert.lab.Runner(
+            seed, jobs, out, lambda done, total: bar.update(task, completed=done, total=total)
+        )
         given = {name: value for name, value in options.items() if value is not None}
         study = getattr(riskcert.lab, experiment)(runner=runner, **given)
     typer.echo(study_json(study) if as_json else study_text(study), nl=False)
     if out is not None:
         from riskcert.report.lab_plot import study_png
 
-        files: dict[str, str | bytes] = {"md": study_text(study), "json": study_json(study), "png": study_png(study)}
+        files: dict[str, str | bytes] = {
+            "md": study_text(study),
+            "json": study_json(study),
+            "png": study_png(study),
+        }
         write_folder(out, {f"{experiment}.{suffix}": content for suffix, content in files.items()})
         typer.echo(f"Wrote {out / experiment}.png, .md and .json.", err=True)

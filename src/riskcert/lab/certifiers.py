@@ -57,7 +57,9 @@ class Certificate:
 
 
 def _certify(draw: Draw, **declared: Any) -> tuple[float, Domain]:
-    found = riskcert.certify(draw.model, draw.X, draw.y, confidence=1 - draw.delta, random_state=draw.seed, **declared)
+    found = riskcert.certify(
+        draw.model, draw.X, draw.y, confidence=1 - draw.delta, random_state=draw.seed, **declared
+    )
     return found.excess_risk, found.domain
 
 
@@ -72,7 +74,7 @@ def _theorem4(draw: Draw) -> float:
 def _classical(draw: Draw) -> float:
     """Neither bound reads the sample, so taking the smaller costs no confidence."""
     known = draw.population.constants(draw.model.alpha)
-    if not known.mu or known.M == math.inf:
+    if not known.mu or math.inf == known.M:
         return math.inf
     shared = {"n": len(draw.y), "delta": draw.delta, "M": known.M, "mu": known.mu}
     direct = bound("direct", **shared, gamma=known.gamma, Fstar=known.at_zero, V=known.M_loss**2)
@@ -116,7 +118,9 @@ CERTIFICATES = {
 }
 
 
-def train(population: Population, index: Any, alpha: float, training: Training, delta: float, seed: int) -> Draw:
+def train(
+    population: Population, index: Any, alpha: float, training: Training, delta: float, seed: int
+) -> Draw:
     """Fit the sample `index`. InputError means that this sample cannot be fitted."""
     from riskcert.api.fitting import Settings, fit_model
     from riskcert.tables import TableTransformer

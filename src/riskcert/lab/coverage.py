@@ -35,7 +35,9 @@ def _trial(
     population: Population, alpha: float, n: int, delta: float, training: Training,
     certificates: Sequence[Certificate], rng: np.random.Generator,
 ) -> Measures:  # fmt: skip
-    found = {"truth": math.nan} | {f"{c.name} {part}": math.inf for c in certificates for part in ("bound", "truth")}
+    found = {"truth": math.nan} | {
+        f"{c.name} {part}": math.inf for c in certificates for part in ("bound", "truth")
+    }
     try:
         draw = train(population, population.draw(rng, n), alpha, training, delta, int(rng.integers(2**31)))
     except InputError:
@@ -48,15 +50,26 @@ def _trial(
             continue
         value, domain = claim if isinstance(claim, tuple) else (claim, None)
         found[f"{certificate.name} bound"] = value
-        found[f"{certificate.name} truth"] = true_excess(draw, domain) if domain and domain.observed else found["truth"]
+        found[f"{certificate.name} truth"] = (
+            true_excess(draw, domain) if domain and domain.observed else found["truth"]
+        )
     return found
 
 
 def _judge(bounds: Floats, truths: Floats, delta: float) -> Row:
     refused = bounds == math.inf
-    missed, allowed = int((~refused & ~(bounds >= truths)).sum()), int(binom.isf(FALSE_ALARM, len(bounds), delta))
+    missed, allowed = (
+        int((~refused & ~(bounds >= truths)).sum()),
+        int(binom.isf(FALSE_ALARM, len(bounds), delta)),
+    )
     verdict = "BROKEN" if missed > allowed else "silent" if refused.all() else "holds"
-    return {"draws": len(bounds), "refused": int(refused.sum()), "missed": missed, "allowed": allowed, "verdict": verdict}
+    return {
+        "draws": len(bounds),
+        "refused": int(refused.sum()),
+        "missed": missed,
+        "allowed": allowed,
+        "verdict": verdict,
+    }
 
 
 def coverage(
@@ -74,9 +87,15 @@ def coverage(
     check_design(sizes, truth_trials, delta)
     if not alphas or not all(0 < alpha < math.inf for alpha in alphas):
         raise InputError(f"alpha is {alphas}; give numbers above 0.")
-    usable = {name: c for name, c in CERTIFICATES.items() if c.training != "defaults" or population.frame is not None}
+    usable = {
+        name: c
+        for name, c in CERTIFICATES.items()
+        if c.training != "defaults" or population.frame is not None
+    }
     if unknown := [c for c in certificates or () if isinstance(c, str) and c not in usable]:
-        raise InputError(f"This population has no certificate {unknown[0]!r}; choose from {', '.join(usable)}.")
+        raise InputError(
+            f"This population has no certificate {unknown[0]!r}; choose from {', '.join(usable)}."
+        )
     chosen = [usable[c] if isinstance(c, str) else c for c in dict.fromkeys(certificates or list(usable))]
     if len({c.name for c in chosen}) < len(chosen):
         raise InputError("Two certificates share a name. Rename one.")
@@ -85,7 +104,9 @@ def coverage(
 
     def run(name: str, certified: bool, count: int, size: int) -> dict[object, dict[str, Floats]]:
         cells = {
-            (how, a, n, name): partial(each, partial(_trial, population, a, n, delta, how, groups[how] * certified))
+            (how, a, n, name): partial(
+                each, partial(_trial, population, a, n, delta, how, groups[how] * certified)
+            )
             for how, a, n in keys
         }
         settings = {"population": population.digest, "delta": delta, "certificates": [c.name for c in chosen]}
@@ -95,7 +116,9 @@ def coverage(
     table, overall, curves = [], [], []
     for certificate in chosen:
         own, rows = [key for key in keys if key[0] == certificate.training], []
-        bounds, truths = ([found[key][f"{certificate.name} {part}"] for key in own] for part in ("bound", "truth"))
+        bounds, truths = (
+            [found[key][f"{certificate.name} {part}"] for key in own] for part in ("bound", "truth")
+        )
         for key, claimed, true in zip(own, bounds, truths, strict=True):
             fitted = np.concatenate([found[key]["truth"], more[key]["truth"]])
             fitted, median = fitted[~np.isnan(fitted)], float(np.median(claimed))
@@ -114,7 +137,12 @@ def coverage(
             | {"worst": float(ratios.max())}
             | _judge(np.concatenate(bounds), np.concatenate(truths), delta)
         )
-    panel = Panel("tightness", "n", "certificate / true quantile", [*curves, Curve("perfect", sizes, [1.0] * len(sizes), True)])
+    panel = Panel(
+        "tightness",
+        "n",
+        "certificate / true quantile",
+        [*curves, Curve("perfect", sizes, [1.0] * len(sizes), True)],
+    )
     summary = (
         f"Tightness is the median certificate over the true {1 - delta:g} quantile. A refusal is no miss. "
         f"A valid certificate exceeds the allowed misses with probability {FALSE_ALARM:g} at most."

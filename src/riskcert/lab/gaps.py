@@ -95,5 +95,7 @@ def gaps(
             for at in [found[case, n]]
         ]
         panels.append(Panel.of(case, tables[case], "n", "length", measured, labels))
-    summary = f"The gap's {1 - delta:g} quantile, and each bound's median. Lemma 2 bounds the population gradient."
+    summary = (
+        f"The gap's {1 - delta:g} quantile, and each bound's median. Lemma 2 bounds the population gradient."
+    )
     return Study("gaps", summary, tables, panels)

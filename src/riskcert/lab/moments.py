@@ -30,7 +30,11 @@ def moments(
     (n,) = check_design([n], trials, 0.5)
     if not orders or not all(2 <= p <= 32 for p in orders):
         raise InputError(f"order is {list(orders)}; need 2 <= p <= 32.")
-    cases = {"independent": (1.0, 0.0), "mixed": (1.0, 1 / math.sqrt(n)), "dependent": (0.0, 1 / math.sqrt(n))}
+    cases = {
+        "independent": (1.0, 0.0),
+        "mixed": (1.0, 1 / math.sqrt(n)),
+        "dependent": (0.0, 1 / math.sqrt(n)),
+    }
     cells = {case: partial(_batch, n, *constants) for case, constants in cases.items()}
     found = (runner or Runner()).run("moments", {"n": n}, cells, trials, 50_000)
     table, panels = [], []
@@ -39,8 +43,19 @@ def moments(
         for p in sorted(orders):
             ours, theirs = (bound(label, n=n, p=p, M=M, beta=beta) for label in ("theorem1", "eq2"))
             measured = float(np.mean(found[case]["length"] ** p) ** (1 / p))
-            rows.append({"case": case, "p": p, "measured": measured, "theorem1": ours, "eq2": theirs, "ratio": ours / theirs})
+            rows.append(
+                {
+                    "case": case,
+                    "p": p,
+                    "measured": measured,
+                    "theorem1": ours,
+                    "eq2": theirs,
+                    "ratio": ours / theirs,
+                }
+            )
         table += rows
         panels.append(Panel.of(case, rows, "p", "p-norm of the sum", ["measured"], ["theorem1", "eq2"]))
-    summary = f"Sums of {n:,} vectors. eq2 is Fan and Lei's bound. Simulation understates the highest moments."
+    summary = (
+        f"Sums of {n:,} vectors. eq2 is Fan and Lei's bound. Simulation understates the highest moments."
+    )
     return Study("moments", summary, {"moments": table}, panels)

@@ -59,7 +59,9 @@ class Population:
         return Problem(rows, self.loss, alpha, self.intercept == "penalised")
 
     def constants(self, alpha: float, max_norm: float | None = None) -> Constants:
-        return derive_constants(replace(self.problem(alpha), max_norm=max_norm), self.radius, self.target_range)
+        return derive_constants(
+            replace(self.problem(alpha), max_norm=max_norm), self.radius, self.target_range
+        )
 
     def draw(self, rng: np.random.Generator, n: int) -> Integers:
         """The row numbers of an i.i.d. sample."""
@@ -68,7 +70,9 @@ class Population:
     def on(self, alpha: float, index: Integers, weight: Floats | None = None) -> Problem:
         """The empirical risk of these rows."""
         weight = np.ones(len(index)) if weight is None else weight.astype(float)
-        return self.problem(alpha, replace(self.block, index=index, target=self.block.target[index], weight=weight))
+        return self.problem(
+            alpha, replace(self.block, index=index, target=self.block.target[index], weight=weight)
+        )
 
     def sample(self, rng: np.random.Generator, n: int, alpha: float) -> Problem:
         """The empirical risk of n draws, held as counts, so that its cost does not grow with n."""
@@ -80,9 +84,14 @@ class Population:
         block = self.block
         slopes = self.loss.evaluate(block.scores(params), block.target).slopes
         if other is not None:
-            slopes, params = slopes - self.loss.evaluate(block.scores(other), block.target).slopes, params - other
+            slopes, params = (
+                slopes - self.loss.evaluate(block.scores(other), block.target).slopes,
+                params - other,
+            )
         pull = alpha * params * self.problem(alpha).penalised
-        squares = (slopes**2 * (block.squared_norms() + block.intercept) + 2 * slopes * block.scores(pull)).sum(0)
+        squares = (
+            slopes**2 * (block.squared_norms() + block.intercept) + 2 * slopes * block.scores(pull)
+        ).sum(0)
         return np.asarray(np.sqrt(np.maximum(squares + np.vdot(pull, pull), 0)))
 
 

@@ -84,7 +84,9 @@ def rates(
     """PGD takes kappa log n steps and SGD n^2/16, both from a distance of 1. SGD stops at n = `sgd_up_to`."""
     sizes = check_design(sizes, trials, delta, points=2)
     if sgd_up_to > 10**5:
-        raise InputError(f"sgd_up_to is {sgd_up_to}; SGD takes n^2/16 steps a trial, so give 100,000 or less.")
+        raise InputError(
+            f"sgd_up_to is {sgd_up_to}; SGD takes n^2/16 steps a trial, so give 100,000 or less."
+        )
     cells = {(name, n): partial(_batch, name, n, n <= sgd_up_to) for name in FAMILIES for n in sizes}
     found = (runner or Runner()).run("rates", {"sizes": sizes, "sgd_up_to": sgd_up_to}, cells, trials)
     table, slopes, panels = [], [], []
@@ -98,7 +100,9 @@ def rates(
         table += rows
         panels.append(Panel.of(family, rows, "n", f"excess risk, {1 - delta:g} quantile", ALGORITHMS, BOUNDS))
         turn = shrinking / floor if shrinking and floor else None
-        spans = [[n for n in sizes if n <= turn / 4], [n for n in sizes if n >= 4 * turn]] if turn else [sizes]
+        spans = (
+            [[n for n in sizes if n <= turn / 4], [n for n in sizes if n >= 4 * turn]] if turn else [sizes]
+        )
         for span in spans:
             for name in ALGORITHMS:
                 if len(run := [n for n in span if name in found[family, n]]) >= 2:

@@ -31,7 +31,9 @@ class Panel:
         """Columns of a table, drawn against its column `x`."""
         places = [row[x] for row in rows]
         names = (*measured, *bounds)
-        return cls(title, x, y_label, [Curve(c, places, [row[c] for row in rows], c in bounds) for c in names])
+        return cls(
+            title, x, y_label, [Curve(c, places, [row[c] for row in rows], c in bounds) for c in names]
+        )
 
 
 @dataclass(frozen=True)

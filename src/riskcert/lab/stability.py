@@ -56,5 +56,7 @@ def stability(
         for n, at in found.items()
     ]
     panels = [Panel.of(a, rows, "n", "largest change in a gradient", [a], [b]) for a, b in LEMMAS.items()]
-    summary = "The largest value over the trials. PGD takes log n steps; SGD takes 16n, on the same indices twice."
+    summary = (
+        "The largest value over the trials. PGD takes log n steps; SGD takes 16n, on the same indices twice."
+    )
     return Study("stability", summary, {"stability": rows}, panels)

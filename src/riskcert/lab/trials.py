@@ -82,7 +82,10 @@ class Runner:
             done[key] = measures
             report(len(done), len(tasks))
         return {
-            cell: {name: np.concatenate([done[f"{cell} {at}"][name] for at in firsts]) for name in done[f"{cell} 0"]}
+            cell: {
+                name: np.concatenate([done[f"{cell} {at}"][name] for at in firsts])
+                for name in done[f"{cell} 0"]
+            }
             for cell in cells
         }
 

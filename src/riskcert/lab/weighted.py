@@ -15,7 +15,7 @@ from riskcert.solvers.chains import Chains
 from riskcert.solvers.sampling import Sampler
 from riskcert.solvers.schedules import Polynomial
 
-NOISE, ETA1, _STRETCH = 0.5, 0.25, 8192
+NOISE, ETA1, _STRETCH = 0.5, 0.25, 2048
 
 
 def _batch(n: int, theta: float, steps: Sequence[int], rng: np.random.Generator, count: int) -> Measures:
@@ -23,8 +23,13 @@ def _batch(n: int, theta: float, steps: Sequence[int], rng: np.random.Generator,
     truth, ball = population.problem(ALPHA), population.constants(ALPHA).ball
     # The risk is quadratic and least at 0, so its gradient is this matrix times the model.
     hessian = np.vstack([truth.value_and_gradient(axis[None])[1] for axis in np.eye(START.size)])
-    samplers = [Sampler(np.arange(len(population.target)), rng.multinomial(n, population.block.weight)) for _ in range(count)]
-    chains = Chains(truth, schedule, ball, rng.integers(2**62, size=count).tolist(), samplers=samplers, start=START)
+    samplers = [
+        Sampler(np.arange(len(population.target)), rng.multinomial(n, population.block.weight))
+        for _ in range(count)
+    ]
+    chains = Chains(
+        truth, schedule, ball, rng.integers(2**62, size=count).tolist(), samplers=samplers, start=START
+    )
     total, weight, averages = np.zeros(count), 0.0, {}
     for stop in steps:
         while chains.steps < stop:
@@ -54,5 +59,9 @@ def weighted(
             for T in steps
         ]
         table += rows
-        panels.append(Panel.of(f"theta = {theta:g}", rows, "T", "weighted squared gradient", ["measured"], ["theorem6"]))
-    return Study("weighted", f"The {1 - delta:g} quantile after T steps on {n:,} rows.", {"weighted": table}, panels)
+        panels.append(
+            Panel.of(f"theta = {theta:g}", rows, "T", "weighted squared gradient", ["measured"], ["theorem6"])
+        )
+    return Study(
+        "weighted", f"The {1 - delta:g} quantile after T steps on {n:,} rows.", {"weighted": table}, panels
+    )

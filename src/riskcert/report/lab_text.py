@@ -29,7 +29,10 @@ def study_text(study: Study) -> str:
 def study_json(study: Study) -> str:
     """A bound that says nothing, or a measurement not taken, is null."""
     tables = {
-        name: [{k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in row.items()} for row in rows]
+        name: [
+            {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in row.items()}
+            for row in rows
+        ]
         for name, rows in study.tables.items()
     }
     return json.dumps({"experiment": study.name, "summary": study.summary, "tables": tables}, indent=1) + "\n"
