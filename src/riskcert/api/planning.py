@@ -1,5 +1,6 @@
 """plan: what more rows would bring, and how many a target needs."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -7,18 +8,23 @@ from typing import Any
 import numpy as np
 
 from riskcert.api.auditing import exact_fit
+from riskcert.api.certifying import certify
 from riskcert.api.inputs import as_matrix, check_number, is_chunked
 from riskcert.api.model import LinearModel
 from riskcert.api.reading import read_model
-from riskcert.arrays import Integers
+from riskcert.arrays import Floats, Integers
 from riskcert.errors import InputError
 from riskcert.planning.estimates import estimate
 from riskcert.planning.forecast import ANCHOR_ROWS, GuaranteeCurve, Plan, forecast
 from riskcert.planning.noise import count_groups
+from riskcert.problem import Problem
 from riskcert.solvers import minimise
 from riskcert.stability.selection import has_minimiser
 
 _MAX_DRAWN_ENTRIES = 2 * 10**7
+_TAIL = 10
+# A small sample has not met the usual extremes. Extrapolating them further than this only wastes rows.
+_USUAL_EXTREMES = 2000
 
 
 def _draw(rows: int, units: Integers, seed: Any) -> tuple[Integers, Integers]:
@@ -30,18 +36,39 @@ def _draw(rows: int, units: Integers, seed: Any) -> tuple[Integers, Integers]:
     return np.argsort(units, kind="stable")[np.cumsum(sizes)[drawn][new_units] - back_from_end], new_units
 
 
+def _expected_maximum(values: Floats, rows: int) -> float:
+    """The largest value among more rows, if the tail is exponential at the scale of the top few."""
+    top = np.sort(values)[-_TAIL:]
+    return float(top[-1] + (top.mean() - top[0]) * math.log(rows / len(values)))
+
+
+def _wider_domain(problem: Problem, rows: int) -> dict[str, Any]:
+    """The bounds that `certify` would read off a larger sample. Redrawn rows cannot show them growing."""
+    if rows <= problem.rows.n_rows:
+        return {}
+    norms, target = problem.rows.gather(
+        lambda block: np.stack([np.sqrt(block.squared_norms()), block.target])
+    )
+    bounds: dict[str, Any] = {"radius": _expected_maximum(norms, rows) * (1 + 1e-9) or None}
+    if problem.loss.kind == "residual" and problem.loss.lipschitz == math.inf and np.ptp(target):
+        bounds["target_range"] = -_expected_maximum(-target, rows), _expected_maximum(target, rows)
+    return bounds
+
+
 def _redrawn_certifier(
     model: LinearModel, matrix: Any, y: Any, sample_weight: Any, groups: Any, options: dict[str, Any]
 ) -> Callable[[int], float]:
     """The guarantee for a fresh sample of any size, taking the rows at hand as the population."""
-    from riskcert.api.certifying import certify
-
     labels, n = np.asarray(y).ravel(), matrix.shape[0]
     weights = None if sample_weight is None else np.broadcast_to(np.asarray(sample_weight, float).ravel(), n)
     units = np.arange(n) if groups is None else np.unique(np.asarray(groups).ravel(), return_inverse=True)[1]
-    if options.get("radius") is None and model.transformer is not None:
-        options = options | {"radius": model.transformer.radius_}
+    # A transformer refuses any rows but its own, so drawn rows take only its radius.
+    if (transformer := options.get("transformer") or model.transformer) is not None:
+        options = options | {"transformer": None, "radius": options.get("radius") or transformer.radius_}
     bare = replace(model, transformer=None, preprocess=None, feature_names=None, max_norm=None, solver="erm")
+
+    declared = {name: value for name, value in options.items() if value is not None}
+    whole = bare.problem(matrix, labels)
 
     def certified(rows: int) -> float:
         chosen, new_units = _draw(rows, units, rows)
@@ -52,7 +79,8 @@ def _redrawn_certifier(
         solution = minimise(problem)
         refit = replace(bare, params=solution.params, solution=solution)
         regrouped = None if groups is None else new_units
-        return float(certify(refit, X, target, sample_weight=weight, groups=regrouped, **options).excess_risk)
+        bounds = _wider_domain(whole, min(rows, _USUAL_EXTREMES)) | declared
+        return float(certify(refit, X, target, sample_weight=weight, groups=regrouped, **bounds).excess_risk)
 
     return certified
 
@@ -78,8 +106,6 @@ def plan(
     estimates = estimate(problem, linear.params, exact_fit(linear, problem, features)[1])
     rows, curve = problem.rows.n_rows, None
     if guarantee:
-        from riskcert.api.certifying import certify
-
         if certificate is None:
             certificate = certify(model, X, y, sample_weight=sample_weight, groups=groups, **options)
         certified, anchor = None, rows

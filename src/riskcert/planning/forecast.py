@@ -131,7 +131,8 @@ def forecast(
         typical = max(math.ceil(rows * error / target), LEAST_UNITS)
         if curve is not None:
             # The margin is for the guarantee's own variation, and for what a small sample has not shown.
-            guaranteed = max(curve.rows_for(target / (1.25 + 6 / math.sqrt(units))), typical)
+            hidden = min(max(error / (estimates.sampling_error or math.inf), 1), 4)
+            guaranteed = max(curve.rows_for(target / (1.2 + 6 / math.sqrt(units)) / hidden), typical)
             if curve.today <= target:
                 guaranteed = min(guaranteed, rows)
     if not reason and forecasts[-1].guarantee == math.inf:
