@@ -70,8 +70,8 @@ def _redrawn_certifier(
     declared = {name: value for name, value in options.items() if value is not None}
     whole = bare.problem(matrix, labels)
 
-    def certified(rows: int) -> float:
-        chosen, new_units = _draw(rows, units, rows)
+    def certified(rows: int, draw: int) -> float:
+        chosen, new_units = _draw(rows, units, [rows, draw])
         X, target, weight = matrix[chosen], labels[chosen], None if weights is None else weights[chosen]
         problem = bare.problem(X, target, weight)
         if not has_minimiser(problem):
@@ -82,7 +82,9 @@ def _redrawn_certifier(
         bounds = _wider_domain(whole, min(rows, _USUAL_EXTREMES)) | declared
         return float(certify(refit, X, target, sample_weight=weight, groups=regrouped, **bounds).excess_risk)
 
-    return certified
+    # With few parameters a guarantee varies most between samples, and is cheapest to repeat.
+    draws = range(min(1 + 20 // model.params.size, 4))
+    return lambda rows: max(certified(rows, draw) for draw in draws)
 
 
 def plan(
