@@ -46,7 +46,7 @@ class _LinearEstimator(BaseEstimator):  # type: ignore[misc]
             self.n_features_in_, doubtful = X.shape[1], False
         elif _plain(X, 2) and _plain(y, 1):
             self.n_features_in_ = X.shape[1]
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             doubtful = classify and y.dtype.kind == "f" and not np.array_equal(y, np.trunc(y), equal_nan=True)
         else:
             X, y = validate_data(self, X, y, y_numeric=not classify, **_MATRIX)
@@ -120,7 +120,8 @@ class LinearClassifier(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
     def __init__(
         self, loss: str | Loss = "logistic", *, alpha: float | str = 1e-3, fit_intercept: bool = True,
         penalize_intercept: bool = False, solver: str = "erm", max_norm: float | None = None,
-        n_steps: int | None = None, random_state: Any = 0, class_weight: Mapping[Any, float] | str | None = None,
+        n_steps: int | None = None, random_state: Any = 0, class_weight: Mapping[Any,
+        float] | str | None = None,
         schedule: str = "harmonic", t0: float | None = None, eta1: float | None = None, theta: float = 0.5,
         average: bool = False, trace: bool = False,
     ) -> None:  # fmt: skip

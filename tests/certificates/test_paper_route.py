@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from riskcert import lab, losses, theory
+from riskcert import LinearClassifier, certify, lab, losses, theory
 from riskcert.certificates.paper_route import least_risk_bound, prove_by_stability
 from riskcert.certificates.record import Domain
 from riskcert.lab.gaps import SIGMOID
@@ -35,9 +35,12 @@ def test_logistic_constants_have_their_closed_forms():
 
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(
-    loss=st.sampled_from([losses.LOGISTIC, losses.SQUARED_HINGE, losses.SQUARED, losses.huber(0.5), losses.softmax(3), SIGMOID]),
-    alpha=st.floats(0.01, 10), intercept=st.sampled_from(["none", "penalised"]),
-)  # fmt: skip
+    loss=st.sampled_from(
+        [losses.LOGISTIC, losses.SQUARED_HINGE, losses.SQUARED, losses.huber(0.5), losses.softmax(3), SIGMOID]
+    ),
+    alpha=st.floats(0.01, 10),
+    intercept=st.sampled_from(["none", "penalised"]),
+)
 def test_constants_hold_on_the_domain_and_M_is_nearly_attained(loss, alpha, intercept):
     targets = [0.0, 1, 2] if loss.n_scores > 1 else [-1.0, 1] if loss.kind == "margin" else [-1.0, 3]
     X = np.tile(2 * directions(50, 2), (len(targets), 1))
@@ -99,13 +102,25 @@ def test_the_rows_advised_suffice_and_one_fewer_does_not():
         ({"intercept": True}, losses.LOGISTIC, "penalize_intercept=True"),
         ({"weight": np.arange(128.0)}, losses.LOGISTIC, "sample_weight"),
         ({"groups": np.arange(128) // 2}, losses.LOGISTIC, "groups"),
-        ({}, losses.SQUARED, "target_range"), ({}, SIGMOID, "convex"),
+        ({}, losses.SQUARED, "target_range"),
+        ({}, SIGMOID, "convex"),
         ({}, replace(losses.LOGISTIC, smoothness=math.inf), "smooth"),
     ],
-)  # fmt: skip
+)
 def test_a_failed_hypothesis_is_named_with_its_remedy(options, loss, remedy):
     problem = Problem(
         MemoryRows.of(POPULATION.X, POPULATION.target, **{"intercept": False} | options), loss, 9.0
     )
     proof = prove_by_stability(problem, np.zeros(problem.shape), DOMAIN, 0.05)
     assert proof.excess_risk == math.inf and remedy in proof.reason
+
+
+@pytest.mark.parametrize("solver", ["erm", "pgd", "sgd"])
+@pytest.mark.parametrize("method", ["stability", "crossfit"])
+def test_certify_covers_each_solver(solver, method):
+    index = POPULATION.draw(np.random.default_rng(0), 2000)
+    X, y, truth = POPULATION.X[index], POPULATION.target[index], POPULATION.problem(1.0)
+    model = LinearClassifier(alpha=1.0, fit_intercept=False, solver=solver).fit(X, y)
+    excess = truth.value_and_gradient(model.coef_)[0] - minimise(truth).value
+    claimed = certify(model, X, y, radius=POPULATION.radius, method=method).excess_risk
+    assert excess < claimed < (50 if method == "stability" else 0.01)

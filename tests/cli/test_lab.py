@@ -33,11 +33,17 @@ def test_a_users_table_is_the_population(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("words", "named"),
     [
-        ("gaps --delta 1", "delta"), ("rates --n 100", "sizes"), ("weighted --theta 1", "theta"),
-        ("moments --order 1", "order"), ("stability --alpha 0", "alpha"), ("gaps --trials 0", "trials"),
-        ("coverage --certificate magic", "magic"), ("coverage t.csv", "--target"), ("moments --seed -1", "seed"),
+        ("gaps --delta 1", "delta"),
+        ("rates --n 100", "sizes"),
+        ("weighted --theta 1", "theta"),
+        ("moments --order 1", "order"),
+        ("stability --alpha 0", "alpha"),
+        ("gaps --trials 0", "trials"),
+        ("coverage --certificate magic", "magic"),
+        ("coverage t.csv", "--target"),
+        ("moments --seed -1", "seed"),
     ],
-)  # fmt: skip
+)
 def test_bad_input_is_named(words, named):
     with pytest.raises(InputError, match=named):
         run(words)

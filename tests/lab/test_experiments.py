@@ -96,3 +96,14 @@ def test_a_dask_cluster_gives_the_same_results():
     with distributed.Client(**options), joblib.parallel_config(backend="dask"):
         shared = lab.stability(sizes=(20, 40), trials=20)
     assert shared == lab.stability(sizes=(20, 40), trials=20)
+
+
+def test_our_certificates_run_as_users_call_them():
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"x": rng.standard_normal(800)})
+    population = lab.table_population(
+        frame, frame["x"].to_numpy() + rng.logistic(size=800) > 0, classify=True
+    )
+    study = lab.coverage(population, ["observed", "defaults"], sizes=[1000], trials=2, truth_trials=10)
+    for row in study.tables["cells"]:
+        assert (row["refused"], row["missed"]) == (0, 0) and 1 < row["tightness"] < 300

@@ -208,7 +208,8 @@ def test_the_thread_count_changes_nothing():
     script = (
         "import numpy as np; from riskcert.api.fitting import Settings, fit_model\n"
         "X = np.random.default_rng(0).standard_normal((30000, 4))\n"
-        "print(fit_model(Settings('logistic', 0.1, solver='sgd'), X, X[:, 0] > 0, classify=True).params.tobytes())"
+        "model = fit_model(Settings('logistic', 0.1, solver='sgd'), X, X[:, 0] > 0, classify=True)\n"
+        "print(model.params.tobytes())"
     )
     environments = [os.environ | {"NUMBA_NUM_THREADS": count} for count in "13"]
     one, three = (subprocess.check_output([sys.executable, "-c", script], env=env) for env in environments)

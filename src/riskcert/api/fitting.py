@@ -139,7 +139,8 @@ def fit_model(
         raise
     balanced = settings.class_weight == "balanced"
     return LinearModel(
-        solution.params, loss, problem.alpha, rows.intercept, problem.penalize_intercept, classes, class_weight,
+        solution.params, loss, problem.alpha, rows.intercept, problem.penalize_intercept, classes,
+        class_weight,
         max_norm, settings.solver, solution, choices, fitted_with_weights=sample_weight is not None,
         seen_rows="class_weight='balanced' takes its weights from the training labels" if balanced else None,
     )  # fmt: skip

@@ -20,8 +20,13 @@ _OTHERWISE = "or use the default method"
 
 
 def prove_by_stability(
-    problem: Problem, params: Floats, domain: Domain, delta: float, solver: str = "erm", steps: int | None = None
-) -> Proof:  # fmt: skip
+    problem: Problem,
+    params: Floats,
+    domain: Domain,
+    delta: float,
+    solver: str = "erm",
+    steps: int | None = None,
+) -> Proof:
     """Bound F(params) - min F with probability 1 - delta, from i.i.d. rows inside `domain`.
 
     `params` may be any model, since its optimisation error on these rows is measured. `solver` and `steps`

@@ -27,19 +27,35 @@ Drop = Annotated[list[str] | None, typer.Option(help="A column to ignore.")]
 
 @lab.command()
 def rates(
-    sizes: Sizes = None, sgd_up_to: Annotated[int, typer.Option(help="The largest n for SGD.")] = 4096,
-    trials: Trials = None, delta: Delta = 0.05, seed: Seed = 0, jobs: Jobs = -1, out: Out = None, as_json: Json = False,
-) -> None:  # fmt: skip
+    sizes: Sizes = None,
+    sgd_up_to: Annotated[int, typer.Option(help="The largest n for SGD.")] = 4096,
+    trials: Trials = None,
+    delta: Delta = 0.05,
+    seed: Seed = 0,
+    jobs: Jobs = -1,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
     """Excess risk against n for the ERM, PGD and SGD, with slopes and bounds."""
     _run("rates", seed, jobs, out, as_json, sizes=sizes, sgd_up_to=sgd_up_to, trials=trials, delta=delta)
 
 
 @lab.command()
 def stability(
-    table: Table = None, target: Target = None, task: Task = None, loss: LossName = None, drop: Drop = None,
-    intercept: Intercept = "penalised", alpha: Annotated[float, typer.Option(help="The penalty.")] = 0.1,
-    sizes: Sizes = None, trials: Trials = None, seed: Seed = 0, jobs: Jobs = -1, out: Out = None, as_json: Json = False,
-) -> None:  # fmt: skip
+    table: Table = None,
+    target: Target = None,
+    task: Task = None,
+    loss: LossName = None,
+    drop: Drop = None,
+    intercept: Intercept = "penalised",
+    alpha: Annotated[float, typer.Option(help="The penalty.")] = 0.1,
+    sizes: Sizes = None,
+    trials: Trials = None,
+    seed: Seed = 0,
+    jobs: Jobs = -1,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
     """Replace-one gradient stability against Lemmas 3 to 5."""
     population = _population(table, target, task, loss, drop, intercept)
     _run(
@@ -49,47 +65,84 @@ def stability(
 
 @lab.command()
 def gaps(
-    sizes: Sizes = None, trials: Trials = None, delta: Delta = 0.05,
-    seed: Seed = 0, jobs: Jobs = -1, out: Out = None, as_json: Json = False,
-) -> None:  # fmt: skip
+    sizes: Sizes = None,
+    trials: Trials = None,
+    delta: Delta = 0.05,
+    seed: Seed = 0,
+    jobs: Jobs = -1,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
     """Gradient gaps against Theorems 2 and 3 and Lemmas 1 and 2."""
     _run("gaps", seed, jobs, out, as_json, sizes=sizes, trials=trials, delta=delta)
 
 
 @lab.command()
 def weighted(
-    n: Size = None, steps: Annotated[list[int] | None, typer.Option(help="A number of steps; repeat it.")] = None,
+    n: Size = None,
+    steps: Annotated[list[int] | None, typer.Option(help="A number of steps; repeat it.")] = None,
     theta: Annotated[list[float] | None, typer.Option(help="A decay of the steps; repeat it.")] = None,
-    trials: Trials = None, delta: Delta = 0.05, seed: Seed = 0, jobs: Jobs = -1, out: Out = None, as_json: Json = False,
-) -> None:  # fmt: skip
+    trials: Trials = None,
+    delta: Delta = 0.05,
+    seed: Seed = 0,
+    jobs: Jobs = -1,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
     """SGD's step-weighted gradients against Theorem 6."""
     _run("weighted", seed, jobs, out, as_json, n=n, steps=steps, thetas=theta, trials=trials, delta=delta)
 
 
 @lab.command()
 def moments(
-    n: Size = None, order: Annotated[list[float] | None, typer.Option(help="A moment's order; repeat it.")] = None,
-    trials: Trials = None, seed: Seed = 0, jobs: Jobs = -1, out: Out = None, as_json: Json = False,
-) -> None:  # fmt: skip
+    n: Size = None,
+    order: Annotated[list[float] | None, typer.Option(help="A moment's order; repeat it.")] = None,
+    trials: Trials = None,
+    seed: Seed = 0,
+    jobs: Jobs = -1,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
     """The moments of a stable sum against Theorem 1 and Fan and Lei's bound."""
     _run("moments", seed, jobs, out, as_json, n=n, orders=order, trials=trials)
 
 
 @lab.command()
 def coverage(
-    table: Table = None, target: Target = None, task: Task = None, loss: LossName = None, drop: Drop = None,
+    table: Table = None,
+    target: Target = None,
+    task: Task = None,
+    loss: LossName = None,
+    drop: Drop = None,
     intercept: Intercept = "penalised",
-    certificate: Annotated[list[str] | None, typer.Option(help="A certificate to try; by default all.")] = None,
+    certificate: Annotated[
+        list[str] | None, typer.Option(help="A certificate to try; by default all.")
+    ] = None,
     alpha: Annotated[list[float] | None, typer.Option(help="A penalty; repeat it for several.")] = None,
     truth_trials: Annotated[int, typer.Option(help="Further draws for the true quantile.")] = 100,
-    sizes: Sizes = None, trials: Trials = None, delta: Delta = 0.05,
-    seed: Seed = 0, jobs: Jobs = -1, out: Out = None, as_json: Json = False,
-) -> None:  # fmt: skip
+    sizes: Sizes = None,
+    trials: Trials = None,
+    delta: Delta = 0.05,
+    seed: Seed = 0,
+    jobs: Jobs = -1,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
     """Coverage and tightness of certificates, beside a deliberately invalid one."""
     _run(
-        "coverage", seed, jobs, out, as_json, population=_population(table, target, task, loss, drop, intercept),
-        certificates=certificate, alphas=alpha, sizes=sizes, trials=trials, truth_trials=truth_trials, delta=delta,
-    )  # fmt: skip
+        "coverage",
+        seed,
+        jobs,
+        out,
+        as_json,
+        population=_population(table, target, task, loss, drop, intercept),
+        certificates=certificate,
+        alphas=alpha,
+        sizes=sizes,
+        trials=trials,
+        truth_trials=truth_trials,
+        delta=delta,
+    )
 
 
 def _population(

@@ -47,7 +47,8 @@ class Certificate:
     """A claim about a draw's excess risk.
 
     Attributes:
-        claim: gives the bound, or the bound and the `Domain` that it covers. Infinity or InputError is a refusal.
+        claim: gives the bound, or the bound and the `Domain` that it covers. Infinity or InputError
+            is a refusal.
         training: how the model is fitted; "defaults" is TableTransformer, a free intercept and alpha="auto".
     """
 

@@ -69,13 +69,14 @@ def _strong_growth(n: int, delta: float, rng: np.random.Generator) -> Measures:
     return found | {"lemma2": bound("lemma2", **shared, rho=rho, eta=1, g=found["g"])}
 
 
+SIZES = tuple(10**power for power in range(2, 9))
 CASES = {"nonconvex": _nonconvex, "PL": _polyak_lojasiewicz, "strong growth": _strong_growth}
 # Each result, and the quantity that it bounds.
 BOUNDED = {"theorem2": "gap", "theorem3": "gap", "lemma1": "gap", "lemma2": "gradient"}
 
 
 def gaps(
-    sizes: Sequence[int] = tuple(10**power for power in range(2, 9)), trials: int = 128, delta: float = 0.05,
+    sizes: Sequence[int] = SIZES, trials: int = 128, delta: float = 0.05,
     runner: Runner | None = None,
 ) -> Study:  # fmt: skip
     """A nonconvex loss, a PL risk and a strong-growth problem, each with an algorithm of proved stability."""

@@ -24,8 +24,11 @@ def _batch(n: int, M: float, beta: float, rng: np.random.Generator, count: int) 
 
 
 def moments(
-    n: int = 1024, orders: Sequence[float] = (2, 3, 4, 6, 8, 12), trials: int = 200_000, runner: Runner | None = None
-) -> Study:  # fmt: skip
+    n: int = 1024,
+    orders: Sequence[float] = (2, 3, 4, 6, 8, 12),
+    trials: int = 200_000,
+    runner: Runner | None = None,
+) -> Study:
     """Sums of independent, mixed and purely dependent vectors that meet Theorem 1's hypotheses exactly."""
     (n,) = check_design([n], trials, 0.5)
     if not orders or not all(2 <= p <= 32 for p in orders):

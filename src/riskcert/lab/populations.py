@@ -119,9 +119,14 @@ def logistic_population(loss: Loss = LOGISTIC) -> Population:
 
 
 def table_population(
-    features: Any, y: Any, *, classify: bool, loss: str | Loss | None = None, intercept: Intercept = "penalised"
-) -> Population:  # fmt: skip
-    """A pandas or polars frame, encoded once by `TableTransformer`, or a matrix as given. Rows are equally likely."""
+    features: Any,
+    y: Any,
+    *,
+    classify: bool,
+    loss: str | Loss | None = None,
+    intercept: Intercept = "penalised",
+) -> Population:
+    """A pandas or polars frame, encoded once by `TableTransformer`, or a matrix as given."""
     if intercept not in ("none", "penalised", "free"):
         raise InputError(f"intercept is {intercept!r}; give 'penalised', 'free' or 'none'.")
     frame = to_polars(features, lambda names: {c: c for c in names}) if hasattr(features, "columns") else None

@@ -63,7 +63,7 @@ def _bounds(family: str, n: int, delta: float) -> Row:
     pgd_steps, sgd_steps = _steps(n, known.kappa)
     shared = {"n": n, "delta": delta, "Fstar": p / 2, "M": known.M, "gamma": known.gamma, "mu": known.mu}
     own = {"M_loss": known.M_loss}
-    extras = own, own | {"T": pgd_steps}, own | {"T": sgd_steps, "t0": 4 * known.kappa}, {}
+    extras: tuple[Row, ...] = own, own | {"T": pgd_steps}, own | {"T": sgd_steps, "t0": 4 * known.kappa}, {}
     return {label: bound(label, **shared, **extra) for label, extra in zip(BOUNDS, extras, strict=True)}
 
 

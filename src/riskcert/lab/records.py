@@ -26,8 +26,14 @@ class Panel:
 
     @classmethod
     def of(
-        cls, title: str, rows: Sequence[Row], x: str, y_label: str, measured: Sequence[str], bounds: Sequence[str]
-    ) -> "Panel":  # fmt: skip
+        cls,
+        title: str,
+        rows: Sequence[Row],
+        x: str,
+        y_label: str,
+        measured: Sequence[str],
+        bounds: Sequence[str],
+    ) -> "Panel":
         """Columns of a table, drawn against its column `x`."""
         places = [row[x] for row in rows]
         names = (*measured, *bounds)
@@ -38,7 +44,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Study:
-    """Tables by name, each a list of rows, and the plots of them. Infinity means that a bound says nothing."""
+    """Tables by name, each a list of rows, and the plots of them. An infinite bound says nothing."""
 
     name: str
     summary: str

@@ -39,9 +39,12 @@ def _trial(population: Population, alpha: float, n: int, rng: np.random.Generato
 
 
 def stability(
-    population: Population | None = None, alpha: float = 0.1, sizes: Sequence[int] = (32, 128, 512, 2048, 8192),
-    trials: int = 64, runner: Runner | None = None,
-) -> Study:  # fmt: skip
+    population: Population | None = None,
+    alpha: float = 0.1,
+    sizes: Sequence[int] = (32, 128, 512, 2048, 8192),
+    trials: int = 64,
+    runner: Runner | None = None,
+) -> Study:
     """Swap one row, refit, and take the largest change in any population row's gradient."""
     population, sizes = population or logistic_population(), check_design(sizes, trials, 0.5)
     if not 0 < alpha < math.inf or not population.constants(alpha).mu:

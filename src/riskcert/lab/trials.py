@@ -58,9 +58,14 @@ class Runner:
     progress: Callable[[int, int], None] | None = None
 
     def run(
-        self, experiment: str, settings: Mapping[str, Any], cells: Mapping[Any, Batch], trials: int, size: int = 16
-    ) -> dict[Any, dict[str, Floats]]:  # fmt: skip
-        """Every cell's measures over `trials` trials. `settings` holds whatever else the batches depend on."""
+        self,
+        experiment: str,
+        settings: Mapping[str, Any],
+        cells: Mapping[Any, Batch],
+        trials: int,
+        size: int = 16,
+    ) -> dict[Any, dict[str, Floats]]:
+        """Every cell's measures over `trials` trials. `settings` holds all else that batches depend on."""
         if self.seed < 0 or self.jobs == 0:
             raise InputError("Give a seed of 0 or more, and jobs of 1 or more, or -1 for every core.")
         firsts = range(0, trials, size)
@@ -104,6 +109,7 @@ def _open(store: Path, settings: Mapping[str, Any]) -> Path:
     saved = _read(record) if record.exists() else {}
     if changed := sorted(name for name in wanted | saved if saved.get(name) != wanted.get(name)):
         raise InputError(
-            f"{store} holds trials with other settings ({', '.join(changed)}). Choose another folder, or delete it."
+            f"{store} holds trials with other settings ({', '.join(changed)}). "
+            "Choose another folder, or delete it."
         )
     return store

@@ -16,6 +16,7 @@ from riskcert.solvers.sampling import Sampler
 from riskcert.solvers.schedules import Polynomial
 
 NOISE, ETA1, _STRETCH = 0.5, 0.25, 2048
+STEPS = tuple(4**power for power in range(2, 10))
 
 
 def _batch(n: int, theta: float, steps: Sequence[int], rng: np.random.Generator, count: int) -> Measures:
@@ -41,9 +42,13 @@ def _batch(n: int, theta: float, steps: Sequence[int], rng: np.random.Generator,
 
 
 def weighted(
-    n: int = 10**7, steps: Sequence[int] = tuple(4**power for power in range(2, 10)),
-    thetas: Sequence[float] = (0.25, 0.5, 0.75), trials: int = 64, delta: float = 0.05, runner: Runner | None = None,
-) -> Study:  # fmt: skip
+    n: int = 10**7,
+    steps: Sequence[int] = STEPS,
+    thetas: Sequence[float] = (0.25, 0.5, 0.75),
+    trials: int = 64,
+    delta: float = 0.05,
+    runner: Runner | None = None,
+) -> Study:
     """The average of |grad F(w_t)|^2, weighted by the steps t^-theta/4, against the number of steps."""
     (n,), steps = check_design([n], trials, delta), check_design(steps, trials, delta)
     if not thetas or not all(0 < theta < 1 for theta in thetas):

@@ -160,7 +160,9 @@ def strong_growth(problem: Problem, separator: Floats | None = None) -> float:
 def _growth_when_separable(problem: Problem, separator: Floats) -> float:
     def least(block: Block) -> Floats:
         margins = block.scores(separator)[0] * block.target
-        return np.stack([margins, block.weight]).min(axis=1, initial=math.inf, where=block.weight > 0)
+        return np.array(
+            [part.min(initial=math.inf, where=block.weight > 0) for part in (margins, block.weight)]
+        )
 
     margin, weight = problem.rows.reduce(least, np.minimum)
     if not margin > 0:

@@ -56,7 +56,7 @@ def _spread(builder: Any, value: Any) -> Any:
 
 @contextmanager
 def _lanes(context: Any, builder: Any, signature: Any, given: Any) -> Iterator[tuple[Any, Any]]:
-    """Loop over (stored, first, count, vector): give eight entries, padded with 0, and their place in the vector.
+    """Loop over (stored, first, count, vector): give eight entries, padded with 0, and their place.
 
     The compiler's own vector loops leave a short row, and the end of any row, to scalar code.
     """
@@ -145,9 +145,11 @@ _add_row = by_layout(_dense_add, _sparse_add)
 
 
 def _take_steps(
-    matrix: Any, stored: Floats, targets: Floats, picks: Integers, etas: Floats, address: int, parameter: float,
+    matrix: Any, stored: Floats, targets: Floats, picks: Integers, etas: Floats,
+    address: int, parameter: float,
     alpha: float, ball: float, constant: float, free: bool, average: bool,
-    vectors: Floats, offsets: Floats, sums: Floats, offset_sums: Floats, state: Floats, work: Floats, path: Floats,
+    vectors: Floats, offsets: Floats, sums: Floats, offset_sums: Floats,
+    state: Floats, work: Floats, path: Floats,
 ) -> None:  # fmt: skip
     """A model is scale * vectors, so that shrinking and projecting cost O(1), plus a free intercept.
 

@@ -19,7 +19,7 @@ def checkpoints(last: int) -> Iterator[int]:
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """A run at its checkpoints: the steps taken, the models (checkpoints, k, width), and how good they were."""
+    """A run at its checkpoints: the steps taken, the models (checkpoints, k, width), and their quality."""
 
     steps: Integers
     params: Floats

@@ -34,7 +34,7 @@ class Sampler:
     """Draws among `members`, which are row numbers: uniformly, or in proportion to their weights."""
 
     def __init__(self, members: Integers, weights: Floats | None = None) -> None:
-        self._members = np.require(members, np.int64, "CW")
+        self._members = np.require(members, np.int64, ("C", "W"))
         self._edges: Floats = np.empty(0)
         self._guide: Integers = np.empty(0, np.int64)
         if weights is not None and weights.min() < weights.max():
