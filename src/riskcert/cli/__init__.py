@@ -5,6 +5,7 @@ import sys
 import typer
 
 from riskcert.cli.bound import bound
+from riskcert.cli.certify import certify
 from riskcert.cli.lab import lab
 from riskcert.errors import InputError
 
@@ -14,6 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(certify)
 app.command()(bound)
 app.add_typer(lab, name="lab")
 

@@ -1,0 +1,41 @@
+"""The library's messages, with its arguments spelled as the command line's options."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from riskcert.errors import InputError
+
+_SPELLINGS = {
+    r"penalize_intercept=True": "--penalize-intercept",
+    r"fit_intercept=False": "--no-intercept",
+    r"(solver|method|loss|alpha)=['\"](\w+)['\"]": r"--\1 \2",
+    r"sample_weight=?": "--weights",
+    r"n_steps=?": "--steps",
+    r"random_state=?": "--seed",
+    r"(target|max|against|huber)_(range|weight|norm|alpha|threshold|refits)=?": r"--\1-\2",
+    r"(radius|groups|threshold|alpha|confidence)=": r"--\1",
+    r"^(radius|loss|threshold|alpha|confidence)(?= is| applies)": r"--\1",
+    r"(?:(?<=[Rr]aise )|(?<=give )|(?<=Raise --max-refits, or )|(?<=larger ))(alpha|groups|radius)": r"--\1",
+    r"(?<=of )X": "the table",
+    r"^X(?= has| holds)": "The table",
+    r"^y(?= has| holds)": "The target",
+}
+_QUOTED = re.compile(r"((?<![\w=])'[^']*'(?!\w))")
+
+
+def as_options(message: str) -> str:
+    """Quoted words are the user's own, and stay."""
+    pieces = _QUOTED.split(message)
+    for pattern, spelling in _SPELLINGS.items():
+        word = re.compile(rf"(?<![\w-]){pattern}(?!\w)")
+        pieces[::2] = [word.sub(spelling, piece) for piece in pieces[::2]]
+    return "".join(pieces)
+
+
+@contextmanager
+def errors_as_options() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(as_options(str(error))) from None

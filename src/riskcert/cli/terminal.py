@@ -1,0 +1,96 @@
+"""What the table commands print: results on standard output, progress and asides on standard error."""
+
+import json
+import math
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import typer
+
+Stage = Callable[[str], None]
+_INDENT = 11
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def _visible(text: str) -> str:
+    """A table's cells must not steer the terminal."""
+    return _CONTROL.sub(" ", text)
+
+
+def print_sections(sections: Iterable[tuple[str, str]]) -> None:
+    width = min(max(shutil.get_terminal_size((100, 0)).columns, 50), 100) - _INDENT
+    for heading, sentence in sections:
+        lines = textwrap.wrap(_visible(sentence), width, break_on_hyphens=False, break_long_words=False)
+        typer.echo(typer.style(heading.ljust(_INDENT), bold=True) + f"\n{'':{_INDENT}}".join(lines))
+
+
+def headed(heading: str, sentences: Iterable[str]) -> list[tuple[str, str]]:
+    return [("" if place else heading, sentence) for place, sentence in enumerate(sentences)]
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """Aligned columns under the first row's headings."""
+    cells = [[_visible(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    typer.echo()
+    for place, row in enumerate(cells):
+        line = "  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True))
+        typer.secho(" " * _INDENT + line, bold=not place)
+    typer.echo()
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_json(values: dict[str, Any]) -> None:
+    print(json.dumps(_finite(values), indent=2, allow_nan=False))
+
+
+def say(aside: str) -> None:
+    print(f"riskcert: {_visible(aside)}", file=sys.stderr)
+
+
+@contextmanager
+def progress(stages: int | None = None) -> Iterator[Stage]:
+    """Yield a function that announces each stage. The bar shows in a terminal only, and then vanishes."""
+    with ExitStack() as stack:
+        stack.enter_context(_explaining_compilation())
+        if not sys.stderr.isatty():
+            yield lambda stage: None
+            return
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+        columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(20)
+        bar = Progress(
+            *columns, TimeElapsedColumn(), console=Console(stderr=True), transient=True, redirect_stdout=False
+        )
+        task = stack.enter_context(bar).add_task("Starting", total=stages and stages + 1)
+        yield lambda stage: bar.update(task, description=_visible(stage), advance=1, refresh=True)
+
+
+def _explaining_compilation() -> Any:
+    from numba.core import event
+
+    class Explainer(event.Listener):  # type: ignore[misc]
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.said:
+                self.said = True
+                say("Compiling loops for this machine with Numba. It takes some seconds, on first use only.")
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Explainer())

@@ -1,0 +1,212 @@
+"""From a table on disk to a fitted model: the one path that certify, plan and audit share."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from riskcert import tables
+from riskcert.api.certificate import Certificate
+from riskcert.api.certifying import certify
+from riskcert.api.fitting import Settings, fit_model
+from riskcert.api.model import LinearModel
+from riskcert.arrays import Integers
+from riskcert.cli.options import ColumnOptions, FileOptions, ModelOptions, ProofOptions
+from riskcert.cli.spelling import as_options, errors_as_options
+from riskcert.cli.terminal import Stage
+from riskcert.errors import InputError
+from riskcert.losses import HUBER_THRESHOLD
+from riskcert.tables.names import listed, quoted
+
+_SLICE_ROWS = 2**20
+
+
+@dataclass(frozen=True)
+class RowLabels:
+    """The user's names for the rows, looked up by position. A folder is read again rather than held."""
+
+    name: str
+    batches: Callable[[], Iterable[pl.Series]]
+
+    def __getitem__(self, positions: Integers) -> Any:
+        found, start = np.empty(len(positions), object), 0
+        for batch in self.batches():
+            inside = (start <= positions) & (positions < start + len(batch))
+            found[inside] = batch.gather(positions[inside] - start).to_list()
+            start += len(batch)
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """A table as arrays, in memory or on disk. For classes, `y` holds their numbers."""
+
+    X: Any
+    y: Any
+    target: tables.Target
+    labels: RowLabels
+    transformer: tables.TableTransformer | None = None
+    weights: Any = None
+    groups: Any = None
+    left_out: int = 0
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    data: Data
+    model: LinearModel
+    seed: int
+
+    def named(self, model: LinearModel) -> LinearModel:
+        """The model with the table's names for its classes."""
+        classes = self.data.target.classes
+        return replace(model, classes=np.array(classes)) if classes else model
+
+    def proof_arguments(self, proof: ProofOptions) -> dict[str, Any]:
+        data = self.data
+        return {
+            "sample_weight": data.weights,
+            "groups": data.groups,
+            "random_state": self.seed,
+            **vars(proof),
+        }
+
+    def certify(self, proof: ProofOptions) -> Certificate:
+        with errors_as_options():
+            found = certify(self.model, self.data.X, self.data.y, **self.proof_arguments(proof))
+        return replace(found, model=self.named(found.model), reason=found.reason and as_options(found.reason))
+
+    def audit(self, max_refits: int | None = None) -> Any:
+        from riskcert.api.auditing import audit
+
+        data = self.data
+        with errors_as_options():
+            found = audit(self.model, data.X, data.y, sample_weight=data.weights, max_refits=max_refits)
+        notes = [as_options(note) for note in found.notes]
+        for number, name in enumerate(data.target.classes):
+            notes = [note.replace(f"The class {number} ", f"The class {quoted(name)} ") for note in notes]
+        return replace(found, model=self.named(found.model), row_labels=data.labels, notes=tuple(notes))
+
+    def plan(self, proof: ProofOptions, certificate: Certificate | None, goal: float | None = None) -> Any:
+        """Forecasts of the guarantee too, if there is a certificate to start from."""
+        from riskcert.api.planning import plan
+
+        with errors_as_options():
+            found = plan(
+                self.model, self.data.X, self.data.y, goal, guarantee=certificate is not None,
+                certificate=certificate, **self.proof_arguments(proof),
+            )  # fmt: skip
+        return replace(found, reason=found.reason and as_options(found.reason))
+
+
+def train(
+    path: Path, columns: ColumnOptions, file: FileOptions, options: ModelOptions, proof: ProofOptions,
+    stage: Stage,
+) -> Trained:  # fmt: skip
+    """Read the table and fit the model, in two stages."""
+    if proof.radius is not None and not tables.is_svmlight(path):
+        raise InputError(
+            "--radius is for svmlight files. A table's rows are scaled and clipped to a known radius, so the "
+            "guarantee covers them all: leave it out."
+        )
+    if proof.max_weight is not None and columns.weights is None and columns.groups is None:
+        raise InputError("--max-weight bounds --weights or the size of --groups. Give one, or leave it out.")
+    stage(f"Reading {path.name}")
+    data = _read(path, _with_task(columns, options.loss_name), file, options.seed)
+    classify = data.target.task == "classification"
+    if classify and proof.target_range:
+        raise InputError(
+            f"--target-range is for regression, and {quoted(data.target.name)} holds classes "
+            f"({listed(data.target.classes, 3)}). Leave it out, or add --task regression."
+        )
+    stage("Fitting the model")
+    threshold = options.huber_threshold or HUBER_THRESHOLD
+    if options.loss_name == "huber" and options.huber_threshold is None:
+        threshold *= _pilot_spread(data)
+        note = f"The Huber loss turns linear at an error of {threshold:.4g}; --huber-threshold sets another."
+        data = replace(data, notes=(*data.notes, note))
+    settings = Settings(
+        options.loss_name or ("logistic" if classify else "squared"), options.penalty, options.intercept,
+        options.penalize_intercept, options.solver.lower(), options.max_norm, options.steps, options.seed, threshold,
+    )  # fmt: skip
+    with errors_as_options():
+        model = fit_model(settings, data.X, data.y, classify=classify, sample_weight=data.weights)
+    if data.transformer is not None:
+        names = tuple(feature.name for feature in data.transformer.features_)
+        model = replace(model, transformer=data.transformer, feature_names=names)
+    return Trained(data, model, options.seed)
+
+
+def _with_task(columns: ColumnOptions, loss: str | None) -> ColumnOptions:
+    """A loss belongs to one task, so naming it settles the task."""
+    given = columns.task and columns.task.lower()
+    if given not in (None, "classification", "regression"):
+        raise InputError(f"--task is {columns.task!r}; give classification or regression.")
+    implied = loss and ("regression" if loss in ("squared", "huber") else "classification")
+    if given and implied and given != implied:
+        raise InputError(f"--loss {loss} is for {implied}, but --task is {given}. Change one of them.")
+    return replace(columns, task=given or (implied if implied == "regression" else None))
+
+
+def _pilot_spread(data: Data) -> float:
+    """The target's robust standard deviation in the pilot, which the guarantee never scores."""
+    if data.transformer is None:
+        return 1.0
+    pilot = data.transformer.pilot_rows_
+    values = np.concatenate([
+        data.y[start : start + _SLICE_ROWS][pilot[pilot // _SLICE_ROWS == start // _SLICE_ROWS] - start]
+        for start in range(0, data.transformer.n_rows_, _SLICE_ROWS)
+    ])  # fmt: skip
+    deviations = np.abs(values - np.median(values))
+    return float(1.4826 * np.median(deviations) or deviations.mean() or 1.0)
+
+
+def _read(path: Path, columns: ColumnOptions, file: FileOptions, seed: int) -> Data:
+    task: Any = columns.task
+    if tables.is_svmlight(path):
+        refuse_table_options(replace(columns, target=None, task=None), file)
+        rows = tables.read_svmlight(path)
+        target = tables.infer_target(rows.labels, columns.target or "label", task)
+        numbers = RowLabels("row", lambda: [pl.Series(np.arange(1, len(rows.labels) + 1))])
+        return Data(rows.X, target.encode(rows.labels), target, numbers)
+    options = file.read_options(
+        **{name: tuple(getattr(columns, name) or ()) for name in ("drop", "categorical", "numeric")}
+    )
+    if columns.target is None:
+        names = next(tables.reading.read_cells(path, options)).frame.columns
+        raise InputError(f"Say which column to predict, with --target COLUMN. There are {listed(names, 30)}.")
+    roles = tables.Roles(columns.target, task, columns.id, columns.groups, columns.weights)
+    transformer = tables.TableTransformer(random_state=seed)
+    if path.is_dir():
+        return _read_folder(tables.stream_dataset(path, roles, options), transformer)
+    table = tables.load_dataset(path, roles, options)
+    labels = table.labels
+    return Data(
+        transformer.fit_transform(table.features, groups=table.groups), table.y, table.target,
+        RowLabels(labels.name, lambda: [labels]), transformer, table.weights, table.groups, table.left_out,
+        table.notes,
+    )  # fmt: skip
+
+
+def _read_folder(stream: tables.DatasetStream, transformer: tables.TableTransformer) -> Data:
+    from riskcert.api.spooling import spool_table
+
+    groups = None
+    if stream.roles.groups is not None:
+        groups = np.concatenate([np.asarray(batch.groups) for batch in stream.batches()])
+    X, y, weights, groups = spool_table(stream, transformer.fit_batches(stream.features, stream.rows, groups))
+    labels = RowLabels(stream.roles.id or "row", lambda: (batch.labels for batch in stream.batches()))
+    return Data(X, y, stream.target, labels, transformer, weights, groups, stream.left_out, stream.notes)
+
+
+def refuse_table_options(*groups: Any) -> None:
+    for group in groups:
+        for name, value in vars(group).items():
+            if value != getattr(type(group), name):
+                raise InputError(
+                    f"--{name.replace('_', '-')} is for tables, not svmlight files. Leave it out."
+                )
