@@ -63,6 +63,8 @@ def _judge(bounds: Floats, truths: Floats, delta: float) -> Row:
         int(binom.isf(FALSE_ALARM, len(bounds), delta)),
     )
     verdict = "BROKEN" if missed > allowed else "silent" if refused.all() else "holds"
+    if verdict == "holds" and allowed >= len(bounds):
+        verdict = "too few draws"
     return {
         "draws": len(bounds),
         "refused": int(refused.sum()),
