@@ -1,0 +1,592 @@
+"""Every relaxation in docs/proofs/certificate.md against the quantity that it relaxes.
+
+The reference side is plain NumPy written from that page. From the code it takes only what the proof leaves
+free: the folds, their models and stake rules, the centre and the metric H.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache
+from unittest import mock
+
+import numpy as np
+import polars as pl
+import pytest
+import scipy.sparse
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import logsumexp
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV
+
+from riskcert import LinearClassifier, LinearModel, LinearRegressor, TableTransformer, certify
+from riskcert.api.wording import explain
+from riskcert.certificates.crossfit import narrowing, proof
+from riskcert.certificates.crossfit.geometry import WideGeometry
+from riskcert.certificates.crossfit.minorants import RowTerms, by_cells, by_chord, by_taylor
+from riskcert.certificates.crossfit.search import Search
+from riskcert.errors import InputError
+from riskcert.losses import LOGISTIC, SQUARED, SQUARED_HINGE, huber, softmax
+from riskcert.problem import objective
+
+THRESHOLD = 0.7
+# Problems count as wide from here on, which keeps the wide cases quick.
+NARROW = 30
+ROWS = 800
+MINORANTS = by_taylor, by_cells, by_chord
+SCALAR_LOSSES = {loss.name: loss for loss in (LOGISTIC, SQUARED_HINGE, SQUARED, huber(THRESHOLD))}
+
+
+def losses(name, scores, targets):
+    """Scores have shape (..., k, rows)."""
+    if name == "softmax":
+        return logsumexp(scores, axis=-2) - scores[..., targets.astype(int), np.arange(len(targets))]
+    score = scores[..., 0, :]
+    if name == "logistic":
+        return np.logaddexp(0, -targets * score)
+    if name == "squared_hinge":
+        return np.maximum(1 - targets * score, 0) ** 2
+    size = np.abs(score - targets)
+    return np.where(
+        (size <= THRESHOLD) | (name == "squared"), size**2 / 2, THRESHOLD * (size - THRESHOLD / 2)
+    )
+
+
+def winnings(stake, y):
+    return stake * np.log1p(y / stake)
+
+
+def least_winnings(stake, y):
+    return winnings(np.maximum(stake, -y / 0.97), y)
+
+
+# Step 5: one row at a time.
+
+
+def random_rows(loss, seed, limit, stake, count=40):
+    rng, k = np.random.default_rng(seed), loss.n_scores
+    scores = rng.normal(size=(k, count)) * 10 ** rng.uniform(-1, 1.2, count)
+    targets = rng.integers(k, size=count).astype(float) if k > 1 else rng.choice([-1.0, 1.0], count)
+    if k == 1:
+        scores[0, :4] = targets[:4] + np.array([0, THRESHOLD, -THRESHOLD, 1e-9])  # The kinks.
+    fold_scores = scores + rng.normal(size=(k, count)) * 10 ** rng.uniform(-3, 0.7, count)
+    spread = 10 ** rng.uniform(-0.5, 0.5, (2, count))
+    return RowTerms(
+        loss, scores, targets, loss.evaluate(scores, targets), losses(loss.name, fold_scores, targets),
+        stake * spread[0], limit * spread[1],
+    )  # fmt: skip
+
+
+def allowed_changes(rows):
+    """Shape (points, k, rows). For softmax: corners, edges and insides of the changes of limited range."""
+    k = rows.loss.n_scores
+    if k == 1:
+        return np.linspace(-1, 1, 401)[:, None, None] * rows.limits
+    rng = np.random.default_rng(0)
+    shapes = np.vstack([np.eye(k), 1 - np.eye(k), rng.integers(2, size=(10, k)), rng.random((10, k))])
+    changes = np.multiply.outer(np.linspace(0, 1, 13), shapes - shapes.mean(axis=1, keepdims=True))
+    return changes.reshape(-1, k, 1) * rows.limits
+
+
+def term_and_minorant(rows, minorant):
+    changes = allowed_changes(rows)
+    with np.errstate(all="ignore"):
+        found = minorant(rows)
+    y = losses(rows.loss.name, rows.scores + changes, rows.targets) - rows.held_out
+    line = found.constants + found.factors * (rows.at.slopes * changes).sum(axis=1)
+    bend = np.einsum("pjn,jln,pln->pn", changes, found.matrices(), changes)
+    isotropic = found.least() * (changes**2).sum(axis=1)
+    return least_winnings(rows.stakes, y), line + bend / 2, line + isotropic / 2
+
+
+@pytest.mark.parametrize(
+    "loss", [*SCALAR_LOSSES.values(), softmax(3), softmax(5)], ids=lambda loss: loss.name
+)
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(seed=st.integers(0, 2**32), limit=st.floats(-3, 2), stake=st.floats(-2, 2))
+def test_each_minorant_lies_under_the_rows_term(loss, seed, limit, stake):
+    rows = random_rows(loss, seed, 10**limit, 10**stake)
+    for minorant in MINORANTS:
+        term, quadratic, isotropic = term_and_minorant(rows, minorant)
+        rounding = 1e-11 * (1 + np.abs(term) + np.abs(quadratic) + rows.held_out)
+        assert (quadratic <= term + rounding).all(), minorant.__name__
+        assert (isotropic <= quadratic + rounding).all(), minorant.__name__
+
+
+@pytest.mark.parametrize("loss", [LOGISTIC, SQUARED, softmax(4)], ids=lambda loss: loss.name)
+@pytest.mark.parametrize(("minorant", "error"), [(by_taylor, 1e-6), (by_cells, 1e-6), (by_chord, 1e-3)])
+def test_minorants_are_close_for_small_changes(loss, minorant, error):
+    rows = random_rows(loss, 0, 0.003, 5.0)
+    rows = replace(rows, held_out=rows.at.values)
+    term, quadratic, _ = term_and_minorant(rows, minorant)
+    assert ((term - quadratic) <= error * (1 + rows.steepness**3)).all()
+
+
+# Steps 3, 6 and 7: whole models.
+
+
+@dataclass(frozen=True)
+class Case:
+    """`looseness` limits the highest box, as a multiple of the highest value that the reference finds."""
+
+    loss: str
+    intercept: bool = True
+    penalize_intercept: bool = False
+    weights: bool = False
+    groups: bool = False
+    wide: bool = False
+    held_out: bool = False
+    declared: bool = False
+    alpha: float = 0.03
+    against: float | None = None
+    choices: int = 1
+    looseness: float = 4.0
+
+
+CASES = {
+    "logistic": Case("logistic", looseness=1.1),
+    "logistic, no intercept, declared": Case(
+        "logistic", intercept=False, declared=True, choices=7, looseness=1.1
+    ),
+    "logistic, weights": Case("logistic", weights=True, alpha=0.3, looseness=1.1),
+    "logistic, wide": Case("logistic", wide=True),
+    "logistic, held out": Case("logistic", held_out=True, looseness=1.1),
+    "squared hinge, groups": Case("squared_hinge", groups=True, penalize_intercept=True),
+    "squared": Case("squared", against=1e-4, looseness=1.5),
+    "squared, no intercept, held out, weights": Case("squared", intercept=False, held_out=True, weights=True),
+    "squared, wide, no intercept": Case("squared", wide=True, intercept=False, alpha=0.3),
+    "huber": Case("huber"),
+    "huber, declared, weighted groups": Case("huber", declared=True, weights=True, groups=True, looseness=22),
+    "softmax": Case("softmax", looseness=14),
+    "softmax, no intercept, weights": Case("softmax", intercept=False, weights=True),
+    "softmax, wide": Case("softmax", wide=True, alpha=1.0, looseness=32),
+    "softmax, held out": Case("softmax", held_out=True, penalize_intercept=True),
+}
+
+
+def watch(*arguments, **options):
+    """Run `certify`, and return the certificate with the search's inputs and result."""
+    seen = []
+
+    class Watched(Search):
+        def __init__(self, expansion, farthest, *rest):
+            super().__init__(expansion, farthest, *rest)
+            seen.extend((expansion, farthest, self.grid))
+
+    with (
+        mock.patch.object(proof, "Search", Watched),
+        mock.patch.object(objective, "MAX_DENSE_PARAMETERS", NARROW),
+        mock.patch.object(narrowing, "MAX_DENSE_PARAMETERS", NARROW),
+    ):
+        return certify(*arguments, **options), *seen
+
+
+def draw(case, seed):
+    rng, n, k = np.random.default_rng(seed), ROWS, 3 if case.loss == "softmax" else 1
+    X = rng.uniform(-1, 1, (n, 3)) * [1, 0.6, 0.2] + [0, 0.3, 0]
+    scores = X @ np.array([[2.0, -1, 1], [-1, 2, 0], [0, -1, -1]])[:k].T + 0.3
+    if case.loss in ("squared", "huber"):
+        y = scores[:, 0] + rng.uniform(-1, 1, n)
+    else:
+        noisy = scores + (rng.gumbel if k > 1 else rng.logistic)(size=(n, k))
+        y = noisy.argmax(axis=1) if k > 1 else (noisy[:, 0] > 0).astype(int)
+    if case.wide:
+        words = np.full(n, 0.3), rng.integers(60, size=n), np.arange(n + 1)
+        X = scipy.sparse.hstack([scipy.sparse.csr_array(X), scipy.sparse.csr_array(words)], format="csr")
+    return X, y, rng.uniform(0.5, 2, n) if case.weights else None
+
+
+class Reference:
+    """The right side of (1) for one certificate. Models have shape (points, k, width)."""
+
+    def __init__(self, case):
+        self.case, regression = case, case.loss in ("squared", "huber")
+        X, y, weights = draw(case, 1)
+        options = {
+            "alpha": case.alpha,
+            "fit_intercept": case.intercept,
+            "loss": case.loss.replace("softmax", "logistic"),
+        }
+        options |= {"penalize_intercept": case.penalize_intercept} | (
+            {"huber_threshold": THRESHOLD} if regression else {}
+        )
+        trained_on = draw(case, 2) if case.held_out else (X, y, weights)
+        estimator = (LinearRegressor if regression else LinearClassifier)(**options)
+        model = estimator.fit(*trained_on[:2], sample_weight=trained_on[2]).linear_model()
+        groups = np.random.default_rng(3).integers(ROWS * 2 // 3, size=len(y)) if case.groups else None
+        self.cert, self.expansion, self.farthest, self.grid = watch(
+            replace(model, alpha_choices=case.choices), X, y, sample_weight=weights, groups=groups,
+            radius=1.4 if case.declared else None, held_out=case.held_out, against_alpha=case.against,
+            target_range=(-6, 6) if case.declared and regression else None,
+        )  # fmt: skip
+        self.centre, self.bets, self.domain = self.expansion.centre, self.expansion.bets, self.cert.domain
+        scored = self.expansion.rows.gather(lambda block: block.positions)
+        self.fold = self.expansion.rows.gather(lambda block: block.columns["role"])
+        self.X = self.extend(scipy.sparse.csr_array(X)[scored].toarray())
+        self.y = (y if regression or case.loss == "softmax" else 2 * y - 1)[scored].astype(float)
+        weights = np.ones(len(scored)) if weights is None else weights[scored]
+        self.weights, self.n = weights / weights.sum(), weights.sum() / self.domain.max_weight
+        self.models = np.array([fold.params for fold in self.bets.folds])
+        units = scored if groups is None else groups[scored]
+        counts = np.array([len(set(units[self.fold == k])) for k in range(len(self.models))])
+        self.units, self.mean = counts.sum(), np.tensordot(counts / counts.sum(), self.models, 1)
+        self.own_losses = self.row_losses(self.models)[self.fold, np.arange(len(scored))]
+        self.d = X.shape[1]
+        self.penalised = self.extend(np.ones((1, self.d)))[0]
+        self.penalised[self.d :] = case.penalize_intercept
+
+        weighted, delta = case.weights or case.groups, 0.05 * (0.95 if self.domain.observed else 1)
+        self.delta = delta * (1 - 0.05 * weighted - 0.005 - 0.05 * (not case.held_out)) / case.choices
+        self.ratios = self.weight_ratios(delta * 0.05 / 2) if weighted else np.ones(1)
+        self.alphas = (case.against or case.alpha) * self.ratios
+
+    def weight_ratios(self, delta):
+        fill, means = self.n / self.units, np.linspace(0, 1, 200_001)[1:-1]
+        divergence = fill * np.log(fill / means) + (1 - fill) * np.log((1 - fill) / (1 - means))
+        return means[self.units * divergence <= math.log(1 / delta)][[0, -1]] / fill
+
+    def extend(self, X):
+        return np.concatenate([X, np.ones((*X.shape[:-1], int(self.case.intercept)))], axis=-1)
+
+    def row_losses(self, models):
+        scores = models.reshape(-1, models.shape[-1]) @ self.X.T
+        return losses(self.case.loss, scores.reshape(*models.shape[:2], -1), self.y)
+
+    def reach(self, changes):
+        squares = self.domain.radius**2 * (changes[..., : self.d] ** 2).sum(axis=(-1, -2))
+        return np.sqrt(
+            squares / 0.8 + (changes[..., -1] ** 2).sum(axis=-1) / 0.2 if self.case.intercept else squares
+        )
+
+    def length(self, changes):
+        metric = self.expansion.geometry.on_rows
+        if not self.case.wide:
+            basis = metric.directions.reshape(len(metric.directions), -1)
+            return np.linalg.norm(changes.reshape(len(changes), -1) @ np.linalg.pinv(basis), axis=1)
+        coefficients = changes[..., : self.d]
+        squares = metric.alpha * (coefficients**2).sum(axis=(1, 2))
+        if self.case.intercept:
+            squares += metric.intercept_curvature * (
+                (changes[..., -1] + coefficients @ metric.pivot) ** 2
+            ).sum(axis=1)
+        return np.sqrt(squares)
+
+    def drops(self, models):
+        """The most that a few extreme covered rows shed, (points, folds): at most the true supremum."""
+        k, found = len(self.centre), []
+        if self.case.loss in ("squared", "huber"):
+            targets = self.domain.target_range or (-1e9, 1e9)
+        else:
+            targets = range(k) if k > 1 else (-1, 1)
+        for own in self.models:
+            axes = np.concatenate([np.broadcast_to(own, models.shape), models - own], axis=1)[..., : self.d]
+            axes = axes * (self.domain.radius / (np.linalg.norm(axes, axis=2, keepdims=True) + 1e-300))
+            probes = self.extend(axes).transpose(0, 2, 1)
+            pair = [
+                np.tile(np.concatenate([scores, scores - 2 * (scores - offsets)], axis=2), len(targets))
+                for w in (own, models)
+                for scores, offsets in [(w @ probes, w[..., self.d :].sum(axis=-1, keepdims=True))]
+            ]
+            labels = np.repeat(np.array(targets, float), 4 * k)
+            found.append(
+                np.subtract(*(losses(self.case.loss, scores, labels) for scores in pair)).max(axis=1)
+            )
+        return np.transpose(found)
+
+    def penalties(self, models):
+        """The penalty term at each end of its interval, (ends, points)."""
+        squares = (self.mean**2 - models**2).sum(axis=1) @ self.penalised
+        return np.multiply.outer(self.alphas / 2, squares)
+
+    def following_stakes(self, models):
+        distances = self.reach(models[:, None] - self.models).T
+        return np.transpose(
+            [fold.stake(self.bets.reach, D) for fold, D in zip(self.bets.folds, distances, strict=True)]
+        )
+
+    def following_cost(self, stakes):
+        """The exact maximum of the last term of (1), over the wealth that Markov's inequality allows."""
+        wealth = len(self.models) / (0.8 * self.delta) * stakes / stakes.sum(axis=1, keepdims=True)
+        return (stakes * np.log(wealth)).sum(axis=1) / self.n
+
+    def rung_cost(self, step):
+        share = 0.2 * self.delta * 4 / ((step + 4) * (step + 5))
+        return len(self.models) * self.bets.anchor * 2.0**step * np.log(1 / share) / self.n
+
+    def bound(self, models):
+        """The least right side of (1), over the following stakes and the allowed rungs."""
+        y, stakes = self.row_losses(models) - self.own_losses, self.following_stakes(models)
+        best = self.following_cost(stakes) - winnings(stakes[:, self.fold], y) @ self.weights
+        drop = np.maximum(self.drops(models).max(axis=1), -y.min(axis=1))
+        lowest = np.floor(np.log2(np.maximum(drop / self.bets.anchor, 0.5))) + 1
+        for step in lowest + np.arange(60)[:, None]:
+            # Once the cost alone outweighs all that the data can give, no higher rung helps.
+            if (self.rung_cost(step) - y @ self.weights >= best).all():
+                break
+            data = -winnings(self.bets.anchor * 2.0 ** step[:, None], y) @ self.weights
+            best = np.minimum(best, data + self.rung_cost(step))
+        return best + self.penalties(models).max(axis=0)
+
+    def box_bounds(self, models):
+        changes, grid = models - self.centre, self.grid
+        i = np.searchsorted(grid.r, self.length(changes), "right") - 1
+        j = np.searchsorted(grid.rho, self.reach(changes), "right") - 1
+        return grid.bounds[i, j]
+
+    def directions(self, rng, count):
+        """Changes of length 1 that mix rows, the folds' disagreement, the intercept and noise."""
+        k, width = self.centre.shape
+        parts = [
+            rng.normal(size=(count, k, 1)) * self.X[rng.integers(len(self.X), size=count), None],
+            rng.normal(size=(count, 1, 1))
+            * (self.models[rng.integers(len(self.models), size=count)] - self.centre),
+            rng.normal(size=(count, 1, 1)) * self.centre,
+            rng.normal(size=(count, k, 1)) * (np.arange(width) == width - 1),
+            rng.normal(size=(count, k, 3)) @ np.eye(3, width),
+        ]
+        changes = sum(part * rng.random((count, 1, 1)) ** 4 for part in parts)
+        changes = changes - changes.mean(axis=1, keepdims=True) * (k > 1)
+        return changes / self.length(changes)[:, None, None]
+
+    def scatter(self, rng, count, farthest):
+        """Changes from next to the centre out to this reach, evenly on a log scale."""
+        changes = self.directions(rng, count)
+        reaches = np.geomspace(min(0.01, farthest / 100), farthest * 0.999, count)
+        return changes * (reaches / self.reach(changes))[:, None, None]
+
+    def climb(self, rng, height, steps):
+        """Random ascent from scattered starts, within the set that step 4 leaves. Returns the heights."""
+        changes = self.scatter(rng, 24, self.farthest)
+        heights = height(self.centre + changes)
+        for _ in range(steps):
+            sizes = self.length(changes) * 10 ** rng.uniform(-1.5, 0.3, len(changes))
+            trials = changes + self.directions(rng, len(changes)) * sizes[:, None, None]
+            trials *= np.minimum(1, 0.999 * self.farthest / self.reach(trials))[:, None, None]
+            new = height(self.centre + trials)
+            changes, heights = (
+                np.where((new > heights)[:, None, None], trials, changes),
+                np.maximum(new, heights),
+            )
+        return heights
+
+
+@cache
+def reference(name):
+    return Reference(CASES[name])
+
+
+every_case = pytest.mark.parametrize("name", CASES)
+
+
+@every_case
+def test_the_failure_probability_and_the_units_follow_the_proof(name):
+    ref = reference(name)
+    assert isinstance(ref.expansion.geometry, WideGeometry) == ref.case.wide
+    assert (ref.bets.delta, ref.bets.units) == pytest.approx((ref.delta, ref.n), rel=1e-9)
+    assert ref.expansion.alphas == pytest.approx(ref.alphas, rel=1e-4)
+    assert ref.bets.mean == pytest.approx(ref.mean)
+    assert ref.cert.scored_units == ref.units
+    steps = np.arange(30)
+    stakes, costs = ref.bets.rung(ref.bets.anchor * 2.0**steps * 0.9)
+    assert stakes == pytest.approx(ref.bets.anchor * 2.0**steps) and costs == pytest.approx(
+        ref.rung_cost(steps)
+    )
+
+
+@every_case
+def test_stakes_are_allowed_and_paid_for(name):
+    ref = reference(name)
+    changes = ref.scatter(np.random.default_rng(0), 150, ref.farthest)
+    models, reaches = ref.centre + changes, ref.reach(changes)
+    drops, stakes = ref.drops(models), ref.following_stakes(models)
+    assert (drops <= 0.97 * stakes * (1 + 1e-6)).all()
+    shares = drops.max(axis=1) / ref.bets.safe_stake(ref.centre, reaches)
+    assert 0.4 < shares.max() <= 0.97 * (1 + 1e-6)
+    least = np.array([ref.bets.least_stakes(ref.centre, reach, reach) for reach in reaches[::5]])
+    assert 0.7 < (least / stakes[::5]).max() <= 1 + 1e-9
+    assert 0.8 < (ref.following_cost(stakes) / ref.bets.following_cost(ref.centre, reaches)).max() <= 1 + 1e-9
+
+
+@every_case
+def test_each_pass_lies_above_the_data_and_penalty_terms(name):
+    ref, rng = reference(name), np.random.default_rng(1)
+    stretch = ref.expansion.geometry.stretch
+    tilts = [0.0, -1 / stretch**2, 0.5 / stretch**2]
+    for outer, stake in ((0.003, 30.0), (0.1, 1.0), (0.5, 0.2), (4.0, 3.0)):
+        changes = ref.directions(rng, 60) * outer * rng.choice([0.01, 0.3, 0.7, 1], (60, 1, 1))
+        models, r, rho = ref.centre + changes, ref.length(changes), ref.reach(changes)
+        stakes = stake * np.array([1, 2])[: len(ref.models)]
+        y = ref.row_losses(models) - ref.own_losses
+        truths = ref.penalties(models) - least_winnings(stakes[ref.fold], y) @ ref.weights
+        for minorant in MINORANTS:
+            found = ref.expansion.quadratics(outer, rho.max(), stakes, tilts, minorant)
+            for quadratic, truth in zip(found, truths, strict=True):
+                bends = np.outer(quadratic.curvatures, r**2) + np.outer(tilts, rho**2)
+                slack = quadratic.constant + quadratic.slope * r - bends / 2 - truth
+                # The reference finds the ends of alpha's interval on a grid.
+                assert slack.min() >= -2e-5 * np.abs(ref.penalties(models)).max() * (len(truths) > 1)
+                assert outer > 0.01 or slack.min() < 1e-4
+
+
+@every_case
+def test_rays_lie_above_the_bound(name):
+    """The lemma holds ray by ray, so each is given its own exact level, which leaves little slack."""
+    ref, multiples = reference(name), np.geomspace(1, 30, 40)
+    for change in ref.scatter(np.random.default_rng(2), 4, 20.0)[1:]:
+        start = ref.centre + change[None]
+        stake = float(ref.bets.safe_stake(ref.centre, ref.reach(change)))
+        data = -winnings(stake, ref.row_losses(start) - ref.own_losses) @ ref.weights
+        claimed = ref.expansion.along_rays(list(ref.penalties(start)[:, 0] + data), stake, multiples)
+        truth = ref.bound(ref.centre + multiples[:, None, None] * change)
+        assert (np.maximum(truth[:-1], truth[1:]) <= claimed + 1e-4 * np.abs(claimed)).all()
+        level = data[0] + ref.penalties(start).max()
+        assert claimed[0] <= level + 0.1 * abs(level) + 4 * ref.bets.rung(2 * stake)[1] + 0.05
+
+
+@every_case
+def test_each_box_lies_above_the_bound_and_the_highest_is_close(name):
+    ref, rng = reference(name), np.random.default_rng(3)
+    models = ref.centre + ref.scatter(rng, 200, ref.farthest)
+    assert (ref.bound(models) <= ref.box_bounds(models)).all()
+    assert ref.climb(rng, lambda models: ref.bound(models) - ref.box_bounds(models), 15).max() <= 0
+    highest, claimed = ref.climb(rng, ref.bound, 15).max(), ref.grid.bounds.max()
+    assert highest <= claimed <= ref.case.looseness * highest
+
+
+@every_case
+def test_the_bands_hold_every_model_that_the_bound_leaves(name):
+    ref, rng = reference(name), np.random.default_rng(4)
+    models = ref.centre + ref.scatter(rng, 300, ref.grid.standing()[2].max())
+    models = models[ref.box_bounds(models) >= 0]
+    assert len(models) > 30
+    low, high = ref.cert.coefficient_bands()
+    assert ((low <= models) & (models <= high)).all()
+    rows = ref.X[:20]
+    low, high = (end.T for end in ref.cert.bands(rows[:, : ref.d]))
+    scores = models @ rows.T
+    assert ((low <= scores) & (scores <= high)).all()
+    assert (np.abs(scores - (high + low) / 2) / ((high - low) / 2)).max() > 0.3
+
+
+def test_one_empty_column_stands_for_many():
+    X, y, _ = draw(Case("logistic"), 0)
+    few, many = (scipy.sparse.csr_array(np.pad(X, ((0, 0), (0, extra)))) for extra in (1, 3000))
+    bounds = [certify(LinearClassifier(alpha=0.03).fit(rows, y), rows, y).excess_risk for rows in (few, many)]
+    assert bounds[0] <= bounds[1] <= 1.1 * bounds[0]
+
+
+@every_case
+def test_the_transfer_follows_step_8(name):
+    ref, case = reference(name), CASES[name]
+    change, least = ref.cert.model.params - ref.mean, ref.ratios[0]
+    delta = 0.05 * 0.05 * (0.95 if ref.domain.observed else 1)
+    square, seen = ref.reach(change) ** 2, ((change @ ref.X.T) ** 2).sum(axis=0) @ ref.weights
+    population = (seen + square * math.log(ref.X.shape[1] / delta) / ref.n) / least * math.e / (math.e - 1)
+    smoothness = {"logistic": 0.25, "softmax": 0.5, "squared_hinge": 2}.get(case.loss, 1)
+    B = ref.cert.alpha * (change**2 @ ref.penalised).sum() + smoothness * min(square, population)
+    expected = (math.sqrt(ref.grid.bounds.max() / least) + math.sqrt(B / 2)) ** 2
+    assert ref.cert.excess_risk == pytest.approx(expected, rel=1e-4)
+
+
+# What the proof asks of the code around it.
+
+
+def fold_parts(fit, X, y, weights, **options):
+    _, expansion, *_ = watch(
+        fit(X, y, weights), X, y, sample_weight=weights, radius=2, max_weight=50, **options
+    )
+    first = expansion.rows.gather(lambda block: block.positions[block.columns["role"] == 0])
+    return first, [
+        np.append(fold.params, [fold.floor, fold.slope, fold.knee]) for fold in expansion.bets.folds
+    ]
+
+
+@pytest.mark.parametrize(
+    "estimator", [LinearClassifier(alpha=0.03), LogisticRegression(C=0.1)], ids=["own", "summed"]
+)
+def test_a_folds_rows_reach_neither_its_model_nor_its_stake(estimator):
+    def fit(X, y, weights):
+        return estimator.fit(X, y, sample_weight=weights)
+
+    X, y, weights = draw(Case("logistic", weights=True), 0)
+    first, before = fold_parts(fit, X, y, weights)
+    X[first], y[first[::2]], weights[first] = X[first] / 2, 1, weights[first] * 5
+    _, after = fold_parts(fit, X, y, weights)
+    assert after[0] == pytest.approx(before[0], rel=1e-6)
+    assert after[1] != pytest.approx(before[1], rel=0.1)
+
+
+def signs(n):
+    rng = np.random.default_rng(0)
+    return rng.choice([-1.0, 1.0], (n, 1)), rng.uniform(-0.1, 0.1, n)
+
+
+def test_a_summed_loss_is_certified_at_the_penalty_that_the_result_names():
+    """The heavy row is the largest, so it lies outside the covered population, where y = x + noise."""
+    X, noise = signs(5000)
+    X, y, weights = np.hstack([X, 0 * X]), X[:, 0] + noise, np.ones(len(X))
+    X[0], y[0], weights[0] = (0, 1.5), 0, 1e6
+    model = Ridge(alpha=len(X), fit_intercept=False).fit(X, y, sample_weight=weights)
+    cert = certify(model, X, y, target_range=(-1.1, 1.1), sample_weight=weights)
+    assert (1 + cert.alpha) / 2 * (model.coef_[0] - 1 / (1 + cert.alpha)) ** 2 <= cert.excess_risk < 1
+
+
+def test_a_coefficient_on_unseen_levels_is_paid_for_or_refused():
+    """Three rows in ten have a level that never recurs, and the label is a fair coin."""
+    rng, n = np.random.default_rng(0), 1000
+    levels = np.where(rng.random(n) < 0.3, np.arange(n) + 3, rng.integers(3, size=n))
+    transformer = TableTransformer(categorical=["level"])
+    X, y = transformer.fit_transform(pl.DataFrame({"level": levels.astype(str)})), rng.integers(2, size=n)
+    model = LinearModel.from_coefficients(5.0 * ~X.any(axis=0), 0.0, loss="logistic", alpha=0.01)
+    try:
+        claimed = certify(model, X, y, transformer=transformer).excess_risk
+    except InputError:
+        claimed = math.inf
+    # The zero model is the best.
+    assert claimed >= 0.3 * (np.logaddexp(0, [5, -5]).mean() - math.log(2)) + 0.01 / 2 * 25
+
+
+def test_a_search_over_class_weights_pays_in_every_event():
+    """Each candidate has its own mean weight, so one limit at the full share cannot serve them all."""
+    X, y, _ = draw(Case("logistic"), 0)
+    candidates = {"class_weight": [{0: 1, 1: weight} for weight in (1.5, 2, 2.5, 3)]}
+    search = GridSearchCV(LinearClassifier(alpha=0.03), candidates, cv=2).fit(X, y)
+    searched, fixed = (watch(model, X, y, radius=2)[1].alphas for model in (search, search.best_estimator_))
+    assert searched[0] < fixed[0] < fixed[1] < searched[1]
+
+
+def test_the_verdict_keeps_to_the_penalty():
+    """With unlimited rows this Ridge's penalty would vanish, and its loss would fall by 1/8."""
+    X, noise = signs(5000)
+    y = X[:, 0] + noise
+    cert = certify(Ridge(alpha=len(X)).fit(X, y), X, y)
+    assert cert.informative and cert.excess_risk < 0.01
+    assert "penalty" in explain(cert).verdict
+
+
+@pytest.mark.parametrize(
+    "form", [{"fit_intercept": False}, {"penalize_intercept": True}], ids=["none", "penalised"]
+)
+def test_the_penalty_sentence_keeps_to_the_models_form(form):
+    """The constant 5 has coefficients of norm 0, and beats this model by more than is claimed."""
+    X, noise = signs(5000)
+    model = LinearRegressor(alpha=0.1, **form).fit(X, 5 + noise)
+    cert = certify(model, X, 5 + noise, radius=1, target_range=(4.9, 5.1), against_alpha=0.09)
+    assert (5 - model.predict([[0.0]])[0]) ** 2 / 2 > cert.excess_risk
+    assert "no linear model with coefficients of norm B has" not in explain(cert).penalty
+
+
+def test_a_radius_below_the_transformers_is_stated():
+    rng, transformer = np.random.default_rng(0), TableTransformer()
+    X = transformer.fit_transform(pl.DataFrame({"flag": rng.integers(2, size=200)}))
+    y = rng.integers(2, size=200)
+    cert = certify(LinearClassifier().fit(X, y), X, y, radius=0.875, transformer=transformer)
+    assert transformer.radius_ > 0.875
+    assert any("0.875" in line for line in explain(cert).assumptions)
+
+
+def test_a_declared_weight_of_one_is_stated():
+    X, y, weights = draw(Case("logistic", weights=True), 0)
+    model = LinearClassifier().fit(X, y, sample_weight=weights / 2)
+    cert = certify(model, X, y, sample_weight=weights / 2, max_weight=1)
+    assert any("weigh" in line for line in explain(cert).assumptions)
