@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.api.auditing import exact_fit
 from riskcert.api.certifying import certify
+from riskcert.api.exact_fit import exact_fit
 from riskcert.api.inputs import as_matrix, check_number, is_chunked
 from riskcert.api.model import LinearModel
 from riskcert.api.reading import read_model

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from riskcert.api.wording import figure, upper_figure
 
 if TYPE_CHECKING:
-    from riskcert.api.auditing import Audit
+    from riskcert.api.audit_result import Audit
     from riskcert.api.model import LinearModel
     from riskcert.planning.forecast import Plan
 
