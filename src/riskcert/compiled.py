@@ -33,6 +33,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, cached(numba.njit, function, nogil=True, **OPTIONS))
 
 
+def part_of_kernel(function: Function) -> Function:
+    """A loop that kernels inline. A call would cost as much as a small tile's work."""
+    return cast(Function, numba.njit(function, inline="always"))
+
+
 def inline(function: Function) -> Function:
     """A scalar formula that kernels inline. Its arithmetic keeps the written order."""
     return cast(Function, numba.njit(function, **INLINE_OPTIONS))

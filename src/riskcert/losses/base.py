@@ -63,7 +63,7 @@ class Loss:
 
     def evaluate(self, scores: Floats, targets: Floats) -> Derivatives:
         """The loss and its derivatives at scores of shape (k, n)."""
-        scores, targets = np.require(scores, float, "CW"), np.require(targets, float, "CW")
+        scores, targets = np.ascontiguousarray(scores, float), np.ascontiguousarray(targets, float)
         if scores.shape != (self.n_scores, len(targets)):
             raise InputError(f"scores has shape {scores.shape}; give {(self.n_scores, len(targets))}.")
         result = Derivatives(np.empty(len(targets)), np.empty(scores.shape), np.empty(scores.shape))

@@ -53,14 +53,14 @@ class Coordinates:
 
     def gradient(self, gradient: Floats) -> Floats:
         """A gradient (..., k, width) in these coordinates."""
-        moved: Floats = self.basis.T @ gradient
+        moved: Floats = self.basis.T @ gradient if len(self.basis) > 1 else gradient.copy()
         if self.intercept:
             moved[..., :-1] -= moved[..., -1:] * self.centre
         return moved
 
     def params(self, moved: Floats) -> Floats:
         """The model (..., k, width) that has these coordinates."""
-        params: Floats = self.basis @ moved
+        params: Floats = self.basis @ moved if len(self.basis) > 1 else moved.copy()
         if self.intercept:
             params[..., -1] -= params[..., :-1] @ self.centre
         return params

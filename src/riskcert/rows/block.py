@@ -11,14 +11,14 @@ from riskcert.losses import Loss
 from riskcert.rows import kernels
 
 # Entries in a tile: one that a pass revisits stays in the first cache, one for BLAS in the second.
-_PASS_ENTRIES = 4096
+_PASS_ENTRIES = 1024
 _BLAS_ENTRIES = 65536
 
 
 def _read_only(array: Any) -> Any:
     # Kernels compile once for read-only and once for writable arrays; showing them one kind halves that.
     view = np.asarray(array).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -87,7 +87,7 @@ class Block:
 
     @property
     def _tile(self) -> int:
-        return 256 if self.sparse else min(256, max(8, _PASS_ENTRIES // self.width // 8 * 8))
+        return 256 if self.sparse else max(8, _PASS_ENTRIES // self.width // 8 * 8)
 
     def select(self, keep: Mask) -> "Block":
         """The rows where `keep` is true. The matrix is shared, not copied."""
@@ -113,7 +113,7 @@ class Block:
     def weighted_sum(self, factors: Floats) -> Floats:
         """The sum of factor * row, for each of several sets of factors: (m, n) -> (m, width)."""
         out = np.zeros((len(factors), self.width))
-        factors = np.require(factors, float, "CW")
+        factors = np.ascontiguousarray(factors, float)
         kernels.add_weighted_rows(self.storage, self.index, self.intercept, factors, self._tile, out)
         return out
 
@@ -134,7 +134,7 @@ class Block:
     def column_squares(self, weights: Floats) -> Floats:
         """The sum of weight * entry^2 in each column, without the intercept's."""
         out = np.zeros(self.matrix.shape[1])
-        kernels.add_column_squares(self.storage, self.index, np.require(weights, float, "CW"), out)
+        kernels.add_column_squares(self.storage, self.index, np.ascontiguousarray(weights, float), out)
         return out
 
     def gram(self, weights: Floats, centre: Floats, dtype: type = np.float64) -> Floats:
@@ -168,10 +168,10 @@ class Block:
         # Kernels do not check bounds.
         if params.shape[1] != self.width:
             raise ValueError(f"The model has {params.shape[1]} parameters a score and the rows {self.width}.")
-        return np.require(params, float, "CW")
+        return np.ascontiguousarray(params, float)
 
     def _scalar_gram(self, weights: Floats, centre: Floats, dtype: type) -> Floats:
-        weights = np.require(weights, float, "CW")
+        weights = np.ascontiguousarray(weights, float)
         if self.sparse:
             return self._sparse_gram(weights, centre)
         step = max(_BLAS_ENTRIES // self.width, self.width)

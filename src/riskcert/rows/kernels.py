@@ -5,9 +5,31 @@ from typing import Any
 import numpy as np
 
 from riskcert.arrays import Floats, Integers
-from riskcert.compiled import kernel
+from riskcert.compiled import kernel, part_of_kernel
 from riskcert.losses.calls import call_loss
-from riskcert.rows.layouts import add_rows, entry_column, row_dots, row_entries
+from riskcert.rows.layouts import add_rows, entry_column, fetch_rows, row_dots, row_entries
+
+
+@part_of_kernel
+def _score_tile(
+    matrix: Any, rows: Integers, intercept: bool, params: Floats, out: Floats, first: int
+) -> None:
+    for j in range(len(params)):
+        scores, offset = out[j, first:], params[j, -1] if intercept else 0.0
+        row_dots(matrix, rows, params[j], scores)
+        for i in range(len(rows)):
+            scores[i] += offset
+
+
+@part_of_kernel
+def _add_tile(matrix: Any, rows: Integers, intercept: bool, factors: Floats, first: int, out: Floats) -> None:
+    for j in range(len(out)):
+        part, total = factors[j, first:], 0.0
+        add_rows(matrix, rows, part, out[j])
+        for i in range(len(rows)):
+            total += part[i]
+        if intercept:
+            out[j, -1] += total
 
 
 @kernel
@@ -15,13 +37,8 @@ def fill_scores(
     matrix: Any, index: Integers, intercept: bool, params: Floats, tile: int, out: Floats
 ) -> None:
     for first in range(0, len(index), tile):
-        rows = index[first : first + tile]
-        for j in range(len(params)):
-            scores = out[j, first:]
-            row_dots(matrix, rows, params[j], scores)
-            offset = params[j, -1] if intercept else 0.0
-            for i in range(len(rows)):
-                scores[i] += offset
+        fetch_rows(matrix, index, first + tile, tile)
+        _score_tile(matrix, index[first : first + tile], intercept, params, out, first)
 
 
 @kernel
@@ -29,15 +46,8 @@ def add_weighted_rows(
     matrix: Any, index: Integers, intercept: bool, factors: Floats, tile: int, out: Floats
 ) -> None:
     for first in range(0, len(index), tile):
-        rows = index[first : first + tile]
-        for j in range(len(out)):
-            part = factors[j, first:]
-            add_rows(matrix, rows, part, out[j])
-            if intercept:
-                total = 0.0
-                for i in range(len(rows)):
-                    total += part[i]
-                out[j, -1] += total
+        fetch_rows(matrix, index, first + tile, tile)
+        _add_tile(matrix, index[first : first + tile], intercept, factors, first, out)
 
 
 @kernel
@@ -50,7 +60,8 @@ def loss_and_gradient(
     tile, total = len(values), 0.0
     for first in range(0, len(index), tile):
         rows, weight = index[first : first + tile], weights[first:]
-        fill_scores(matrix, rows, intercept, params, tile, scores)
+        fetch_rows(matrix, index, first + tile, tile)
+        _score_tile(matrix, rows, intercept, params, scores, 0)
         call_loss(address, parameter, len(rows), scores, targets[first:], values, slopes, curvatures)
         part = 0.0
         for i in range(len(rows)):
@@ -59,13 +70,14 @@ def loss_and_gradient(
         for j in range(len(params)):
             for i in range(len(rows)):
                 slopes[j, i] *= weight[i]
-        add_weighted_rows(matrix, rows, intercept, slopes, tile, gradient)
+        _add_tile(matrix, rows, intercept, slopes, 0, gradient)
     return total
 
 
 @kernel
 def fill_squared_norms(matrix: Any, index: Integers, out: Floats) -> None:
     for i in range(len(index)):
+        fetch_rows(matrix, index, i + 16, 1)
         entries = row_entries(matrix, index[i])
         total = 0.0
         for j in range(len(entries)):
@@ -87,6 +99,7 @@ def scale_rows(matrix: Floats, index: Integers, centre: Floats, weights: Floats,
     """Write sqrt|weight| (row - centre, 1), positive weights first. Returns how many those are."""
     front, back, width = 0, len(index), matrix.shape[1]
     for i in range(len(index)):
+        fetch_rows(matrix, index, i + 16, 1)
         if weights[i] >= 0:
             place = front
             front += 1

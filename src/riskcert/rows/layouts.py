@@ -8,8 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
-from numba.extending import overload
+from numba.extending import intrinsic, overload
 
 from riskcert.arrays import Floats, Integers
 from riskcert.compiled import OPTIONS
@@ -24,8 +25,36 @@ def by_layout(dense: Callable[..., Any], sparse: Callable[..., Any]) -> Callable
     def choose(*arguments: Any) -> Callable[..., Any]:
         return dense if isinstance(arguments[0], types.Array) else sparse
 
-    overload(operation, jit_options=OPTIONS, strict=False)(choose)
+    overload(operation, jit_options=OPTIONS | {"forceinline": True}, strict=False)(choose)
     return operation
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(typing_context: Any, array: Any, place: Any) -> Any:
+    """In a kernel: start loading an entry of a contiguous array into the cache. Any place is safe."""
+
+    def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, given[0]).data
+        pointer = builder.bitcast(builder.gep(data, [given[1]]), ir.IntType(8).as_pointer())
+        read, keep, as_data = (ir.IntType(32)(flag) for flag in (0, 3, 1))
+        prototype = ir.FunctionType(ir.VoidType(), [pointer.type, *[read.type] * 3])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], prototype)
+        builder.call(hint, [pointer, read, keep, as_data])
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64), build
+
+
+def _dense_fetch(matrix: Any, index: Integers, first: int, count: int) -> None:
+    # The processor follows a long row by itself once it has seen the start.
+    width = matrix.shape[1]
+    for i in range(first, min(first + count, len(index))):
+        for entry in range(0, min(width + 7, 128), 8):
+            prefetch(matrix, index[i] * width + entry)
+
+
+def _sparse_fetch(matrix: Any, index: Integers, first: int, count: int) -> None:
+    pass
 
 
 def _dense_dots(matrix: Any, index: Integers, vector: Floats, out: Floats) -> None:
@@ -89,6 +118,8 @@ def _sparse_column(matrix: Any, row: int, entry: int) -> Any:
     return np.uint64(matrix[1][np.uint64(matrix[2][row] + entry)])
 
 
+fetch_rows = by_layout(_dense_fetch, _sparse_fetch)
+"""fetch_rows(matrix, index, first, count): start loading these rows, while the ones before are worked on."""
 row_dots = by_layout(_dense_dots, _sparse_dots)
 """row_dots(matrix, index, vector, out): out[i] = (row index[i]) . vector."""
 add_rows = by_layout(_dense_add, _sparse_add)

@@ -61,6 +61,8 @@ class MemoryRows(Rows):
     def reduce(
         self, summarise: Callable[[Block], Summary], combine: Callable[[Any, Any], Any] = add
     ) -> Summary:
+        if len(self.blocks) == 1:
+            return summarise(self.blocks[0])
         return functools.reduce(combine, thread_map(summarise, self.blocks))
 
     def derive(self, change: Callable[[Block], Block], n_features: int | None = None) -> "MemoryRows":

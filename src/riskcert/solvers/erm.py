@@ -125,7 +125,14 @@ def _descend(problem: Problem, params: Floats, tolerance: float, relative: float
         settled = abs(decrement) <= relative * max(point.value, least_value)
         if (settled and norm <= tolerance) or stalls >= 3 or passes >= _MAX_PASSES:
             break
-        if age >= inner.cost and decrement > 0.02 * previous:
+        # Rebuild when the passes spent, and those still needed at this pace, each cost more than that does.
+        wanted = (
+            min(relative * max(point.value, least_value) / decrement, (tolerance / norm) ** 2)
+            if decrement and norm
+            else 1.0
+        )
+        pace = decrement / previous if previous else 1.0
+        if age >= inner.cost and pace > 0.02 and min(pace, 1.0) ** (inner.cost + 2) > wanted:
             inner.rows_wanted *= 3
             inner.rebuild(point.params)
             history.clear()
@@ -176,4 +183,6 @@ def minimise(problem: Problem, start: Floats | None = None, tolerance: float = T
     problem.loss.require("The ERM solver", "convex")
     with single_threaded_blas(), np.errstate(all="ignore"):
         start = _first_guess(problem) if start is None else start
-        return _descend(problem, start, tolerance, max(1e4 * tolerance**2, 1e-20))
+        # On a handful of rows the last digits cost next to nothing.
+        relative = 1e4 * tolerance**2 if problem.rows.n_rows > 200 else 0.0
+        return _descend(problem, start, tolerance, max(relative, 1e-21))

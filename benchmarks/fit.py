@@ -1,0 +1,157 @@
+"""ERM beside scikit-learn's fastest solver, with an intercept, at accuracy verified by an independent gradient."""
+
+import sys
+import tracemalloc
+import warnings
+
+import numpy as np
+import scipy.sparse
+from scipy.special import expit, softmax
+from sklearn.linear_model import HuberRegressor, LogisticRegression, Ridge, SGDRegressor
+from sklearn.svm import LinearSVC
+from threadpoolctl import threadpool_limits
+from timing import best_of
+
+from riskcert import LinearClassifier, LinearRegressor, audit, certify
+
+ALPHA = 1e-4
+# Ours must reach 1e-8. L-BFGS often stops just short of that, so a peer qualifies at ten times as much.
+OURS, THEIRS = 1e-8, 1e-7
+
+
+def dense_rows(n, d, rng):
+    X = rng.standard_normal((n, d))
+    for j in range(1, d):
+        X[:, j] = 0.7 * X[:, j - 1] + 0.71 * X[:, j]
+    return X
+
+
+def text_rows(n, d, rng, words=60):
+    """Unit-norm bags of words with Zipf frequencies."""
+    frequencies = 1 / (np.arange(d) + 3.0)
+    columns = rng.choice(d, n * words, p=frequencies / frequencies.sum()).astype(np.int32)
+    starts = np.arange(0, n * words + 1, words, dtype=np.int32)
+    X = scipy.sparse.csr_array((np.ones(n * words), columns, starts), shape=(n, d))
+    X.sum_duplicates()
+    return X.multiply(1 / scipy.sparse.linalg.norm(X, axis=1)[:, None]).tocsr()
+
+
+def problem(n, d, classes=2, sparse=False, seed=0):
+    """Rows and labels; `classes=None` gives a number to predict."""
+    rng = np.random.default_rng(seed)
+    X = (text_rows if sparse else dense_rows)(n, d, rng)
+    scores = X @ rng.standard_normal((d, classes or 1))
+    scores *= 1.2 / scores.std(axis=0)
+    if classes is None:
+        return X, scores[:, 0] + 0.5 + rng.standard_t(5, n)
+    return X, (scores - scores.mean(axis=0) + np.arange(classes) / 4 + rng.gumbel(size=scores.shape)).argmax(
+        axis=1
+    )
+
+
+def gradient_norm(loss, model, X, y):
+    coef = np.atleast_2d(model.coef_)
+    scores, signs = X @ coef.T + model.intercept_, 2.0 * y[:, None] - 1
+    slopes = {
+        "logistic": lambda: expit(scores) - y[:, None],
+        "softmax": lambda: softmax(scores, axis=1) - np.eye(len(coef))[y],
+        "squared_hinge": lambda: -2 * signs * np.maximum(1 - signs * scores, 0),
+        "squared": lambda: scores - y[:, None],
+        "huber": lambda: np.clip(scores - y[:, None], -1.35, 1.35),
+    }[loss]() / len(y)
+    return np.hypot(np.linalg.norm((X.T @ slopes).T + ALPHA * coef), np.linalg.norm(slopes.sum(axis=0)))
+
+
+def peers(loss, X):
+    """name -> (tolerance -> estimator), for the solvers that can be fastest on this shape."""
+    n, d = X.shape
+    narrow = ["newton-cholesky"] * (d <= 1000)
+    if loss in ("logistic", "softmax"):
+        return {
+            solver: lambda tol, solver=solver: LogisticRegression(
+                C=1 / (ALPHA * n), solver=solver, tol=tol, max_iter=2000
+            )
+            for solver in [*narrow, "lbfgs", "newton-cg"]
+        }
+    if loss == "squared":
+        return {
+            f"Ridge {solver}": lambda tol, solver=solver: Ridge(ALPHA * n, solver=solver, tol=tol)
+            for solver in ["cholesky"] * (d <= 1000) + ["sparse_cg"]
+        }
+    if loss == "squared_hinge":
+        return {
+            "LinearSVC": lambda tol: LinearSVC(C=1 / (ALPHA * n), dual=False, tol=tol, intercept_scaling=10)
+        }
+    return {
+        "HuberRegressor": lambda tol: HuberRegressor(alpha=ALPHA * n, tol=tol),
+        "SGDRegressor": lambda tol: SGDRegressor(loss="huber", epsilon=1.35, alpha=ALPHA),
+    }
+
+
+def fastest_peer(loss, X, y):
+    """Each peer runs at the loosest tolerance that verifies, on its best number of BLAS threads.
+
+    No peer minimises exactly our Huber or squared-hinge objective, so those run unverified at 1e-4.
+    """
+    timings = {}
+    for name, make in peers(loss, X).items():
+        tolerances = [1e-4]
+        if loss not in ("huber", "squared_hinge"):
+            tolerances = (
+                t for t in 10.0 ** -np.arange(6, 12) if gradient_norm(loss, make(t).fit(X, y), X, y) <= THEIRS
+            )
+        if (tolerance := next(iter(tolerances), None)) is None:
+            continue
+        for threads in (1, None):
+            with threadpool_limits(threads):
+                seconds = best_of(
+                    lambda make=make, tolerance=tolerance: make(tolerance).fit(X, y), repeats(X), 2.0
+                )
+            timings[name] = min(seconds, timings.get(name, np.inf))
+    return min(timings.items(), key=lambda item: item[1])
+
+
+def repeats(X):
+    return 200 if X.size < 1e5 else 5
+
+
+def estimator(loss):
+    kind = LinearRegressor if loss in ("squared", "huber") else LinearClassifier
+    return kind("logistic" if loss == "softmax" else loss, alpha=ALPHA)
+
+
+def extra_memory(X, y):
+    tracemalloc.start()
+    estimator("logistic").fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / X.nbytes
+
+
+def everything(X, y):
+    model = estimator("logistic").fit(X, y)
+    return certify(model, X, y), audit(model, X, y)
+
+
+def run(quick):
+    cases = [("logistic", 1_000, 10), ("logistic", 100_000, 50), ("softmax", 50_000, 12)]
+    cases += [(loss, 100_000, 50) for loss in ("squared", "huber", "squared_hinge")]
+    if not quick:
+        cases += [("logistic", 1_000_000, 50), ("logistic", 700_000, 80), ("logistic", 20_000, 1000)]
+        cases += [("logistic", 200_000, 50_000), ("softmax", 200_000, 50), ("squared", 1_000_000, 50)]
+    results = []
+    warnings.simplefilter("ignore")
+    for loss, n, d in cases:
+        X, y = problem(n, d, {"softmax": 4, "squared": None, "huber": None}.get(loss, 2), sparse=d > 1000)
+        assert gradient_norm(loss, estimator(loss).fit(X, y), X, y) <= OURS
+        shape, peer = f"{'sparse ' * (d > 1000)}{n:,} x {d:,}", fastest_peer(loss, X, y)
+        results.append((f"fit, {loss}", shape, best_of(lambda: estimator(loss).fit(X, y), repeats(X)), *peer))  # noqa: B023
+        if loss == "logistic" and n >= 500_000:
+            results.append(("fit + certify + audit", shape, best_of(lambda: everything(X, y), 3), *peer))  # noqa: B023
+            print(f"Extra memory of a fit on {shape}: {extra_memory(X, y):.0%} of X", file=sys.stderr)
+    return results
+
+
+if __name__ == "__main__":
+    for row in run("--quick" in sys.argv):
+        print(*row, f"{row[4] / row[2]:.1f}x")
