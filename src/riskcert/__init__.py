@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from riskcert.estimators import LinearClassifier as LinearClassifier
     from riskcert.estimators import LinearRegressor as LinearRegressor
     from riskcert.losses import Loss as Loss
+    from riskcert.report.page import write_report as write_report
+    from riskcert.saved import load as load
+    from riskcert.saved import save as save
     from riskcert.tables import TableTransformer as TableTransformer
 
 # Each name loads on first use: the command line must start without scikit-learn or Numba.
@@ -29,6 +32,9 @@ _HOMES = {
     "certify": "api.certifying",
     "plan": "api.planning",
     "certify_gradient": "api.gradients",
+    "load": "saved",
+    "save": "saved",
+    "write_report": "report.page",
     "spool": "api.spooling",
     "spool_table": "api.spooling",
 }

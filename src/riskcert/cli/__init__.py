@@ -1,12 +1,17 @@
 """The command line. Each command imports what it needs when it runs, so that help is instant."""
 
+import io
 import sys
+from typing import Annotated
 
 import typer
 
+from riskcert.cli.audit import audit
 from riskcert.cli.bound import bound
 from riskcert.cli.certify import certify
 from riskcert.cli.lab import lab
+from riskcert.cli.plan import plan
+from riskcert.cli.predict import predict
 from riskcert.errors import InputError
 
 app = typer.Typer(
@@ -15,20 +20,42 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(certify)
-app.command()(bound)
+for command in (certify, predict, plan, audit, bound):
+    app.command()(command)
 app.add_typer(lab, name="lab")
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"riskcert {version('riskcert')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _commands() -> None:
-    """Keep every command a subcommand, however few there are."""
+def _shared_options(
+    _: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
-    """Run a command; bad input and file trouble end in one message, not a traceback."""
+    """Run a command; bad input, file trouble and Ctrl-C end in one message, not a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (InputError, OSError) as error:
         print(f"riskcert: {error}", file=sys.stderr)
         sys.exit(2)
+    except MemoryError:
+        print("riskcert: Out of memory. Give the table as a folder of Parquet files.", file=sys.stderr)
+        sys.exit(2)
+    except SystemExit as ending:
+        # Typer turns Ctrl-C into this code, and says nothing.
+        if ending.code == 130:
+            print("riskcert: Interrupted. No file was left half written.", file=sys.stderr)
+        raise

@@ -9,7 +9,13 @@ import typer
 
 from riskcert.cli import terminal
 from riskcert.cli.options import (
-    AsJson, ColumnOptions, FileOptions, ModelOptions, ProofOptions, TablePath, with_option_groups,
+    AsJson,
+    ColumnOptions,
+    FileOptions,
+    ModelOptions,
+    ProofOptions,
+    TablePath,
+    with_option_groups,
 )  # fmt: skip
 from riskcert.errors import InputError
 
@@ -65,12 +71,10 @@ def certify(
 
     if as_json:
         terminal.print_json({
-            **cert.to_dict(), "target": data.target.name, "task": data.target.task, "left_out": data.left_out,
+            **cert.to_dict(), **data.summary(),
             "notes": [*data.notes, *map(as_options, explain(cert).notes)], "forecast": plan.to_dict(),
             "influential_rows": None if audit is None else top,
-        })  # fmt: skip
-        for note in data.notes:
-            terminal.say(note)
+        }, data.notes)  # fmt: skip
         return
     words = explain(cert)
     terminal.print_sections([

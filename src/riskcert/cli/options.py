@@ -37,6 +37,25 @@ def require_positive(flag: str, value: float | None) -> None:
         raise InputError(f"{flag} is {value:g}; give a finite number above 0.")
 
 
+def refuse_table_options(*groups: Any) -> None:
+    for group in groups:
+        for name, value in vars(group).items():
+            if value != getattr(type(group), name):
+                raise InputError(
+                    f"--{name.replace('_', '-')} is for tables, not svmlight files. Leave it out."
+                )
+
+
+def refuse_overwriting(out: Path | None, *inputs: Path, formats: tuple[str, ...]) -> None:
+    """Check the name of an output file before the work starts."""
+    if out is None:
+        return
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"--out {out} would overwrite this command's own input. Choose another name.")
+    if out.is_dir() or out.suffix.lower() not in (*formats, ".txt", ""):
+        raise InputError(f"--out is {out}; name a {' or '.join(formats)} file.")
+
+
 @dataclass(frozen=True)
 class FileOptions:
     encoding: Annotated[str, _file("NAME", "The text's encoding, if not UTF-8, such as cp1252.")] = "utf-8"

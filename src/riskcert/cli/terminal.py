@@ -1,7 +1,6 @@
 """What the table commands print: results on standard output, progress and asides on standard error."""
 
 import json
-import math
 import re
 import shutil
 import sys
@@ -11,6 +10,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import typer
+
+from riskcert.report.plain import plain
 
 Stage = Callable[[str], None]
 _INDENT = 11
@@ -44,16 +45,10 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     typer.echo()
 
 
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def print_json(values: dict[str, Any]) -> None:
-    print(json.dumps(_finite(values), indent=2, allow_nan=False))
+def print_json(values: dict[str, Any], asides: Iterable[str]) -> None:
+    print(json.dumps(plain(values), indent=2, allow_nan=False))
+    for aside in asides:
+        say(aside)
 
 
 def say(aside: str) -> None:
@@ -61,11 +56,11 @@ def say(aside: str) -> None:
 
 
 @contextmanager
-def progress(stages: int | None = None) -> Iterator[Stage]:
+def progress(stages: int | None = None, visible: bool = True) -> Iterator[Stage]:
     """Yield a function that announces each stage. The bar shows in a terminal only, and then vanishes."""
     with ExitStack() as stack:
         stack.enter_context(_explaining_compilation())
-        if not sys.stderr.isatty():
+        if not (visible and sys.stderr.isatty()):
             yield lambda stage: None
             return
         from rich.console import Console

@@ -14,7 +14,7 @@ from riskcert.api.certifying import certify
 from riskcert.api.fitting import Settings, fit_model
 from riskcert.api.model import LinearModel
 from riskcert.arrays import Integers
-from riskcert.cli.options import ColumnOptions, FileOptions, ModelOptions, ProofOptions
+from riskcert.cli.options import ColumnOptions, FileOptions, ModelOptions, ProofOptions, refuse_table_options
 from riskcert.cli.spelling import as_options, errors_as_options
 from riskcert.cli.terminal import Stage
 from riskcert.errors import InputError
@@ -53,6 +53,9 @@ class Data:
     groups: Any = None
     left_out: int = 0
     notes: tuple[str, ...] = ()
+
+    def summary(self) -> dict[str, Any]:
+        return {"target": self.target.name, "task": self.target.task, "left_out": self.left_out}
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,12 +204,3 @@ def _read_folder(stream: tables.DatasetStream, transformer: tables.TableTransfor
     X, y, weights, groups = spool_table(stream, transformer.fit_batches(stream.features, stream.rows, groups))
     labels = RowLabels(stream.roles.id or "row", lambda: (batch.labels for batch in stream.batches()))
     return Data(X, y, stream.target, labels, transformer, weights, groups, stream.left_out, stream.notes)
-
-
-def refuse_table_options(*groups: Any) -> None:
-    for group in groups:
-        for name, value in vars(group).items():
-            if value != getattr(type(group), name):
-                raise InputError(
-                    f"--{name.replace('_', '-')} is for tables, not svmlight files. Leave it out."
-                )

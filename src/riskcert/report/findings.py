@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from riskcert.api.wording import figure, upper_figure
+from riskcert.api.wording import explain, figure, upper_figure
 
 if TYPE_CHECKING:
     from riskcert.api.audit_result import Audit
+    from riskcert.api.certificate import Certificate
     from riskcert.api.model import LinearModel
     from riskcert.planning.forecast import Plan
 
@@ -81,6 +82,19 @@ def penalty_sentence(plan: "Plan") -> str:
         f"Held fixed at {plan.alpha:g}. With unlimited rows, a far smaller penalty would lower the loss by "
         f"about {figure(plan.penalty_cost)} more. This is an estimate."
     )
+
+
+def forecast_legend(plan: "Plan") -> str:
+    guarantee = " Only today's guarantee is proved." if plan.forecasts[0].guarantee is not None else ""
+    return (
+        "The gap is how far the model's expected loss, penalty included, lies above that of the best model of "
+        f"this form. Forecasts are estimates.{guarantee}"
+    )
+
+
+def guarantee_caveats(cert: "Certificate") -> list[str]:
+    """What must be said wherever the guarantee's figure stands alone."""
+    return [explain(cert).guarantee] if cert.domain.observed or cert.reason else []
 
 
 def forecast_cells(plan: "Plan") -> Cells:
