@@ -22,6 +22,7 @@ from riskcert.stability.selection import has_minimiser, largest, pick, without
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
 
 MAX_EFFECT_CELLS = 2 * 10**8
 
@@ -113,6 +114,17 @@ class Audit:
         """Every row, in order. With three or more classes, scores are those of the row's own class."""
         return self._summary_frame(self._all_positions, np.asarray(self.fits.problem.rows.gather(_summary)))
 
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The most influential rows."""
+        from riskcert.report.plots import plot_audit
+
+        return plot_audit(self, ax)
+
+    def _repr_html_(self) -> str:
+        from riskcert.report.page import audit_html
+
+        return audit_html(self)
+
     def most_influential(self, count: int = 10) -> "pl.DataFrame":
         """The rows of `to_frame` with the largest influence, largest first."""
         rows = self.fits.problem.rows
@@ -136,12 +148,15 @@ class Audit:
     def without(self, rows: Any) -> Removal:
         """Refit without a group of rows, given by their labels or by a boolean mask."""
         positions = self._positions(rows)
-        rest = without(self.fits.problem, positions)
+        rest = without(self.fits.problem, positions, self.fits.summed)
         if not has_minimiser(rest):
             raise InputError(
                 "rows holds every row, or every row of a class, so no fit remains. Remove fewer."
             )
-        return self._removal(positions, minimise(rest, self.model.params, EXACT).params)
+        refit = minimise(rest, self.model.params, EXACT)
+        if refit.shortfall:
+            raise InputError(refit.shortfall)
+        return self._removal(positions, refit.params)
 
     def flip_coefficient(self, column: Any, *, label: Any = None, max_rows: int = 10_000) -> Removal | None:
         """The fewest rows found whose removal changes a coefficient's sign, confirmed by a refit; or None.
@@ -255,7 +270,8 @@ class Audit:
         })  # fmt: skip
 
     def _removal(self, positions: Integers, params: Floats) -> Removal:
-        refit, objective = replace(self.model, params=params), self.fits.problem.value_and_gradient
+        alpha = without(self.fits.problem, positions, self.fits.summed).alpha
+        refit, objective = replace(self.model, params=params, alpha=alpha), self.fits.problem.value_and_gradient
         return Removal(
             self._labels(positions),
             refit,

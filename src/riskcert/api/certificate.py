@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,10 @@ from riskcert.errors import InputError
 from riskcert.losses import LOGISTIC
 from riskcert.planning.estimates import Estimates
 from riskcert.rows import Block
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.axes import Axes
 
 _Limits = Callable[[Ellipsoid, Block, float], Floats]
 
@@ -158,6 +162,23 @@ class Certificate:
             "statement": explain(self).guarantee,
             "assumptions": explain(self).assumptions,
         }
+
+    def to_frame(self) -> "pl.DataFrame":
+        """The coefficients and the intercept, with their estimated intervals and guaranteed bands."""
+        from riskcert.report.frames import coefficient_frame
+
+        return coefficient_frame(self)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The largest effects, with their intervals and bands."""
+        from riskcert.report.plots import plot_certificate
+
+        return plot_certificate(self, ax)
+
+    def _repr_html_(self) -> str:
+        from riskcert.report.page import certificate_html
+
+        return certificate_html(self)
 
     def __repr__(self) -> str:
         from riskcert.api.wording import explain

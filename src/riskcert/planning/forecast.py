@@ -10,6 +10,7 @@ from riskcert.planning.estimates import Estimates
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
 
 FACTORS = (1, 2, 10, math.inf)
 # Below this many independent units, the sample says too little of the population to advise from.
@@ -56,6 +57,17 @@ class Plan:
             return {name: None if value == math.inf else value for name, value in items}
 
         return {"kind": "estimate", "penalty_held_fixed": True, **asdict(self, dict_factory=finite)}
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The gap against the number of rows."""
+        from riskcert.report.plots import plot_plan
+
+        return plot_plan(self, ax)
+
+    def _repr_html_(self) -> str:
+        from riskcert.report.page import plan_html
+
+        return plan_html(self)
 
     def to_frame(self) -> "pl.DataFrame":
         import polars as pl
