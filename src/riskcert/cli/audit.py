@@ -31,15 +31,16 @@ def audit(
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many rows to list.")] = 10,
     flip: Annotated[
         str | None,
-        typer.Option(metavar="FEATURE", help="Find few rows that decide the sign of its coefficient: age, city=Oslo."),
+        typer.Option(metavar="FEATURE", help="Find rows that decide its sign: age, or city=Oslo."),
     ] = None,
     flip_class: Annotated[
         str | None, typer.Option(metavar="CLASS", help="With three or more classes, whose coefficient.")
     ] = None,
     max_refits: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="The most rows to refit exactly. Default: a second's work.")
+        int | None,
+        typer.Option(metavar="N", min=0, help="The most rows to refit exactly. Default: a second's work."),
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every row's figures as CSV.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every row as CSV.")] = None,
     as_json: AsJson = False,
 ) -> None:  # fmt: skip
     """Find the rows that sway the model: leave each one out, with a proved error bar.
@@ -50,7 +51,6 @@ def audit(
     if flip_class is not None and flip is None:
         raise InputError("--flip-class belongs to --flip FEATURE. Add that, or leave it out.")
     with terminal.progress(3 + (flip is not None) + (out is not None)) as stage:
-        from riskcert.api.wording import figure
         from riskcert.cli.training import train
         from riskcert.report import findings
         from riskcert.tables import csv_text, write_file
@@ -87,7 +87,7 @@ def audit(
         ("Meaning", findings.influence_legend(found)),
         *terminal.headed("Flip", [] if flipped is None else [_flip_sentence(flipped, source.label)]),
         ("Predicts", findings.task_sentence(found.model, source.target)),
-        ("Quality", f"Estimated: leave-one-out loss {figure(found.loo_risk)}, at penalty {found.model.alpha:g}."),
+        ("Quality", findings.left_out_sentence(found)),
         *terminal.headed("Note", notes),
         *terminal.headed("Saved", [f"{out}, with all {data.X.shape[0]:,} rows."] if out else []),
     ])  # fmt: skip
@@ -133,12 +133,12 @@ def _flip_sentence(flip: dict[str, Any], label: str) -> str:
     name = quoted(flip["feature"]) + ("" if flip["class"] is None else f" for {quoted(flip['class'])}")
     if (rows := flip["rows"]) is None:
         return (
-            f"No set of up to {_FLIP_ROWS:,} rows was found whose removal changes the sign of {name}. That is a "
-            "search's result, not a proof."
+            f"No set of up to {_FLIP_ROWS:,} rows was found whose removal changes the sign of {name}. That "
+            "is a search's result, not a proof."
         )
     more = f" and {len(rows) - _LISTED_ROWS:,} more (--json lists all)" if len(rows) > _LISTED_ROWS else ""
     return (
-        f"Removing {counted(len(rows), 'row')} turns the coefficient of {name} from {shown(flip['coefficient'])} to "
-        f"{shown(flip['refitted_coefficient'])}, as a refit confirms. By {label}: "
-        f"{', '.join(map(shown, rows[:_LISTED_ROWS]))}{more}."
+        f"Removing {counted(len(rows), 'row')} turns the coefficient of {name} from "
+        f"{shown(flip['coefficient'])} to {shown(flip['refitted_coefficient'])}, as a refit confirms. "
+        f"By {label}: {', '.join(map(shown, rows[:_LISTED_ROWS]))}{more}."
     )

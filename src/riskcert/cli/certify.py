@@ -25,13 +25,16 @@ if TYPE_CHECKING:
 # An audit costs about rows x parameters^2 multiplications. Unasked, it gets a second or so.
 _AUDIT_BUDGET, _REPORT_AUDIT_BUDGET = 2 * 10**9, 10**11
 _AUDIT_REFITS = 10
+# Forecasting the guarantee takes a few more certificates.
+_FORECAST_PARAMETERS = 100
+_SAVED = "model.json and certificate.json"
 
 
 @with_option_groups
 def certify(
     table: TablePath, columns: ColumnOptions, model: ModelOptions, proof: ProofOptions, file: FileOptions,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Save model.json, certificate.json and report.html here.")
+        Path | None, typer.Option(metavar="DIR", help="Save the model, the certificate and a report.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:  # fmt: skip
@@ -45,7 +48,6 @@ def certify(
         from riskcert.api.wording import explain
         from riskcert.cli.spelling import as_options
         from riskcert.cli.training import train
-        from riskcert.planning.forecast import forecast
         from riskcert.report import findings
 
         trained = train(table, columns, file, model, proof, stage)
@@ -57,12 +59,12 @@ def certify(
         if _audit_is_cheap(trained, _AUDIT_BUDGET if out is None else _REPORT_AUDIT_BUDGET):
             audit = trained.audit(_AUDIT_REFITS)
         top = [] if audit is None else audit.most_influential(5).to_dicts()
-        plan = forecast(cert.rows, cert.scored_units, cert.model.alpha, cert.estimates, None, None)
+        plan = findings.quick_plan(cert)
         if out is not None:
             from riskcert.saved import save
 
             stage("Forecasting")
-            if not plan.reason and cert.region is not None and len(cert.model.params.flat) <= 300:
+            if not plan.reason and not cert.reason and cert.model.params.size <= _FORECAST_PARAMETERS:
                 plan = trained.plan(proof, cert)
             stage("Writing the report")
             command = shlex.join(["riskcert", *sys.argv[1:]])
@@ -80,11 +82,12 @@ def certify(
     terminal.print_sections([
         ("Verdict", words.verdict), ("Guarantee", words.guarantee), ("Estimate", words.estimate),
         ("Predicts", findings.task_sentence(cert.model, data.target.name)), ("Fitted", words.fitted),
-        ("Quality", words.quality), ("Penalty", words.penalty), ("More rows", findings.forecast_sentence(plan)),
+        ("Quality", words.quality), ("Penalty", words.penalty),
+        ("More rows", findings.forecast_sentence(plan)),
         *terminal.headed("Influence", [findings.influence_sentence(top, data.labels.name)] if top else []),
         *terminal.headed("Assumes", words.assumptions),
         *terminal.headed("Note", [*data.notes, *map(as_options, words.notes)]),
-        *terminal.headed("Saved", [f"{out / 'report.html'}, beside model.json and certificate.json."] if out else []),
+        *terminal.headed("Saved", [f"{out / 'report.html'}, beside {_SAVED}."] if out else []),
     ])  # fmt: skip
 
 

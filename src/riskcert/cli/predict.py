@@ -18,9 +18,11 @@ def predict(
     table: TablePath, file: FileOptions,
     threshold: Annotated[
         float | None,
-        typer.Option(metavar="NUMBER", help="Where the decision changes: a probability (default 0.5), or a value."),
+        typer.Option(metavar="NUMBER", help="The probability (default 0.5) or value that decides."),
     ] = None,
-    id: Annotated[str | None, typer.Option(metavar="COLUMN", help="The rows' labels. Default: as in training.")] = None,
+    id: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The rows' labels. Default: as in training.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write here instead of printing.")] = None,
     as_json: AsJson = False,
 ) -> None:  # fmt: skip

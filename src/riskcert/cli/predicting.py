@@ -59,12 +59,13 @@ class Predictor:
         notes = [*self._table_notes, self._legend()]
         if "estimated_settled" in counts:
             notes.append(
-                f"Unlimited data would leave {counts['estimated_settled']:,} of {counted(self.rows, 'decision')} "
-                f"as they are, by estimate; for {counts['guaranteed_settled']:,} that is guaranteed."
+                f"Unlimited data would leave {counts['estimated_settled']:,} of "
+                f"{counted(self.rows, 'decision')} as they are, by estimate; for "
+                f"{counts['guaranteed_settled']:,} that is guaranteed."
             )
         notes += [
-            f"{quoted(name)} has a level or a gap that training never saw, in {counted(rows, 'row')}; see the "
-            "column unseen."
+            f"{quoted(name)} has a level or a gap that training never saw, in {counted(rows, 'row')}; see "
+            "the column unseen."
             for name, rows in self._unseen.items()
             if name != _NEW_INDICES
         ]
@@ -74,8 +75,8 @@ class Predictor:
             )
         if counts["clipped"]:
             notes.append(
-                f"Extreme numbers were pulled in, as in training, in {counted(counts['clipped'], 'row')}; see "
-                "the column clipped."
+                f"Extreme numbers were pulled in, as in training, in {counted(counts['clipped'], 'row')}; "
+                "see the column clipped."
             )
         if cert.region is None:
             notes.append(f"The certificate gives no guaranteed limits. {cert.reason or ''}".strip())
@@ -96,8 +97,8 @@ class Predictor:
         among = ", fitted to rows no more extreme than training's" if cert.domain.observed else ""
         return (
             f"The limits are on the {name} under the best model of this form{among}, at "
-            f"{100 * cert.confidence:g}% confidence: estimated for each row alone, guaranteed for all at once. "
-            "They are not a range for the outcome itself."
+            f"{100 * cert.confidence:g}% confidence: estimated for each row alone, guaranteed for all at "
+            "once. They are not a range for the outcome itself."
         )
 
     def _svmlight(self, path: Path) -> tuple[pl.Series, tables.Encoded]:

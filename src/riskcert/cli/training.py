@@ -134,7 +134,8 @@ def train(
         data = replace(data, notes=(*data.notes, note))
     settings = Settings(
         options.loss_name or ("logistic" if classify else "squared"), options.penalty, options.intercept,
-        options.penalize_intercept, options.solver.lower(), options.max_norm, options.steps, options.seed, threshold,
+        options.penalize_intercept, options.solver.lower(), options.max_norm, options.steps, options.seed,
+        threshold,
     )  # fmt: skip
     with errors_as_options():
         model = fit_model(settings, data.X, data.y, classify=classify, sample_weight=data.weights)

@@ -40,7 +40,7 @@ def interval_axis(values: Sequence[float], estimated: Sequence[Span], guaranteed
 
 
 def span_text(span: Span) -> str:
-    """Rounded outward, so that a printed band is still a band, and to enough digits to tell its ends apart."""
+    """Rounded outward, so that a printed band is still a band."""
     low, high = span
     if not math.isfinite(high - low):
         return "unbounded"

@@ -104,10 +104,11 @@ def largest_effects(cert: "Certificate", count: int) -> tuple[list[Effect], int]
         for region, stretch in ((cert.estimates.standard_error, quantile), (cert.region, 1 + 1e-9))
     )
     order = np.argsort(-np.abs(values).ravel(), kind="stable")[:count]
+    labels = [shown(label) for label in model.classes.tolist()] if len(values) > 1 else [None]
     effects = [
         Effect(
-            shown(terms[at].name), terms[at].change, shown(model.classes.tolist()[score]) if len(values) > 1 else None,
-            float(values[score, at]), tuple(estimated[:, score, at].tolist()), tuple(guaranteed[:, score, at].tolist()),
+            shown(terms[at].name), terms[at].change, labels[score], float(values[score, at]),
+            tuple(estimated[:, score, at].tolist()), tuple(guaranteed[:, score, at].tolist()),
         )
         for score, at in zip(*np.unravel_index(order, values.shape), strict=True)
     ]  # fmt: skip

@@ -1,16 +1,16 @@
-"""Sentences and small tables about an audit and a plan, shared by the terminal, the notebook and the report."""
+"""Sentences and small tables about an audit and a plan, for the terminal, notebooks and the report."""
 
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from riskcert.api.wording import explain, figure, upper_figure
+from riskcert.planning.forecast import Plan, forecast
 
 if TYPE_CHECKING:
     from riskcert.api.audit_result import Audit
     from riskcert.api.certificate import Certificate
     from riskcert.api.model import LinearModel
-    from riskcert.planning.forecast import Plan
 
 Cells = list[list[str]]
 
@@ -53,17 +53,24 @@ def task_sentence(model: "LinearModel", target: str | None) -> str:
     return f"The class of {name}: {', '.join(classes[:6])}{more}."
 
 
-def forecast_sentence(plan: "Plan") -> str:
+def quick_plan(cert: "Certificate") -> Plan:
+    """The forecasts that follow from a certificate's own estimates, at no cost."""
+    units = cert.scored_units if cert.grouped else cert.rows
+    return forecast(cert.rows, units, cert.model.alpha, cert.estimates, None, None)
+
+
+def forecast_sentence(plan: Plan) -> str:
     if plan.reason:
         return plan.reason
     today, double, tenfold, _ = plan.forecasts
     return (
         f"Estimated, at this penalty: the gap would fall from {figure(today.excess_risk)} to "
-        f"{figure(double.excess_risk)} with twice the rows, and to {figure(tenfold.excess_risk)} with ten times."
+        f"{figure(double.excess_risk)} with twice the rows, and to {figure(tenfold.excess_risk)} with ten "
+        "times."
     )
 
 
-def goal_sentence(plan: "Plan") -> str | None:
+def goal_sentence(plan: Plan) -> str | None:
     if plan.target is None or plan.typical_rows in (None, math.inf):
         return None
 
@@ -77,18 +84,18 @@ def goal_sentence(plan: "Plan") -> str | None:
     return f"{sentence} {'Both are estimates' if plan.guaranteed_rows else 'This is an estimate'}."
 
 
-def penalty_sentence(plan: "Plan") -> str:
+def penalty_sentence(plan: Plan) -> str:
     return (
         f"Held fixed at {plan.alpha:g}. With unlimited rows, a far smaller penalty would lower the loss by "
         f"about {figure(plan.penalty_cost)} more. This is an estimate."
     )
 
 
-def forecast_legend(plan: "Plan") -> str:
+def forecast_legend(plan: Plan) -> str:
     guarantee = " Only today's guarantee is proved." if plan.forecasts[0].guarantee is not None else ""
     return (
-        "The gap is how far the model's expected loss, penalty included, lies above that of the best model of "
-        f"this form. Forecasts are estimates.{guarantee}"
+        "The gap is how far the model's expected loss, penalty included, lies above that of the best model "
+        f"of this form. Forecasts are estimates.{guarantee}"
     )
 
 
@@ -97,7 +104,7 @@ def guarantee_caveats(cert: "Certificate") -> list[str]:
     return [explain(cert).guarantee] if cert.domain.observed or cert.reason else []
 
 
-def forecast_cells(plan: "Plan") -> Cells:
+def forecast_cells(plan: Plan) -> Cells:
     cells = [["Data", "Rows", "Typical gap", "Gain", "Guarantee"]]
     for each in plan.forecasts:
         size = {1: "today", math.inf: "unlimited"}.get(each.factor, f"{each.factor:g} times")
@@ -113,9 +120,13 @@ def influence_sentence(top: list[dict[str, Any]], label: str) -> str:
         return "Leaving out any one row would change nothing."
     names = ", ".join(shown(row["row"]) for row in top[:5])
     return (
-        f"The rows that sway the fit most, by {label}: {names}. Leaving out the first would raise the loss by "
-        f"about {figure(top[0]['influence'])}."
+        f"The rows that sway the fit most, by {label}: {names}. Leaving out the first would raise the "
+        f"training loss by about {figure(top[0]['influence'])}."
     )
+
+
+def left_out_sentence(audit: "Audit") -> str:
+    return f"Estimated: leave-one-out loss {figure(audit.loo_risk)}, at penalty {audit.model.alpha:g}."
 
 
 def influence_cells(audit: "Audit", top: list[dict[str, Any]], source: Source) -> Cells:
@@ -151,6 +162,6 @@ def influence_legend(audit: "Audit") -> str:
     else:
         score = "A row's score for its own class is shown under the full fit and"
     return (
-        f"{score} under a refit without that row, which is proved to the precision given. Influence estimates "
-        "how much the loss on all the rows rises without it."
+        f"{score} under a refit without that row, which is proved to the precision given. Influence "
+        "estimates how much the loss on all the rows rises without it."
     )

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from riskcert.api.certificate import Certificate
 from riskcert.api.wording import explain, figure, upper_figure
 from riskcert.errors import InputError
-from riskcert.planning.forecast import Plan, forecast
+from riskcert.planning.forecast import Plan
 from riskcert.report import charts, findings
 from riskcert.report.coefficients import Effect, effect_unit, largest_effects
 from riskcert.report.findings import Source
@@ -52,7 +52,7 @@ def render_report(
             f"certificate is a {type(certificate).__name__}; give the result of riskcert.certify."
         )
     cert, source = certificate, source or Source()
-    plan = plan or forecast(cert.rows, cert.scored_units, cert.model.alpha, cert.estimates, None, None)
+    plan = plan or findings.quick_plan(cert)
     effects, all_effects = largest_effects(cert, _EFFECTS)
     steadiness = None if X is None else measure_steadiness(cert, X)
     example_axis = None
@@ -72,8 +72,8 @@ def render_report(
 
 
 def write_report(
-    certificate: Certificate, path: str | Path = "report.html", *, X: Any = None, audit: "Audit | None" = None,
-    plan: Plan | None = None, source: Source | None = None,
+    certificate: Certificate, path: str | Path = "report.html", *, X: Any = None,
+    audit: "Audit | None" = None, plan: Plan | None = None, source: Source | None = None,
 ) -> None:  # fmt: skip
     """Write one HTML file, which needs no network, for a reviewer who knows no learning theory.
 
@@ -100,7 +100,7 @@ def audit_html(audit: "Audit") -> str:
     top = audit.most_influential(_ROWS).to_dicts()
     sections = [
         ("Influence", findings.influence_sentence(top, "row")),
-        ("Quality", f"Estimated: leave-one-out loss {figure(audit.loo_risk)}."),
+        ("Quality", findings.left_out_sentence(audit)),
         ("Meaning", findings.influence_legend(audit)),
         *(("Note", note) for note in audit.notes),
     ]

@@ -38,7 +38,8 @@ def plot_certificate(cert: "Certificate", ax: Axes | None = None) -> Axes:
     estimated, guaranteed = [each.estimated for each in effects], [each.guaranteed for each in effects]
     axis = interval_axis([0, *values], estimated, guaranteed)
     for spans, colour, width, label in (
-        (guaranteed, _BAND, 9, "guaranteed, all at once"), (estimated, _ESTIMATED, 3, "estimated, one at a time"),
+        (guaranteed, _BAND, 9, "guaranteed, all at once"),
+        (estimated, _ESTIMATED, 3, "estimated, one at a time"),
     ):  # fmt: skip
         if any(math.isfinite(low) for low, _ in spans):
             lows, highs = (

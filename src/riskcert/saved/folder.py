@@ -53,8 +53,8 @@ def load_with_source(folder: str | Path, loss: Loss | None = None) -> tuple[Cert
     model, proof = read_document(folder / MODEL, "model"), read_document(folder / CERTIFICATE, "certificate")
     if proof.get("model_checksum") != model["checksum"]:
         raise InputError(
-            f"{folder / CERTIFICATE} certifies another model than {folder / MODEL}. Keep the two files of one "
-            "run together, or run riskcert certify with --out again."
+            f"{folder / CERTIFICATE} certifies another model than {folder / MODEL}. Keep the two files of "
+            "one run together, or run riskcert certify with --out again."
         )
     with naming_damage(folder / MODEL):
         fitted = records.model_from(model, loss)

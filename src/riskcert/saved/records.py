@@ -22,12 +22,13 @@ from riskcert.solvers import Solution
 from riskcert.tables import TableTransformer
 
 _MODEL = (
-    "alpha", "fit_intercept", "penalize_intercept", "max_norm", "solver", "alpha_choices", "alpha_tracks_weight",
-    "fitted_with_weights", "seen_rows",
+    "alpha", "fit_intercept", "penalize_intercept", "max_norm", "solver", "alpha_choices",
+    "alpha_tracks_weight", "fitted_with_weights", "seen_rows",
 )  # fmt: skip
 _SOLUTION = "value", "gradient_norm", "steps", "shortfall"
 _CERTIFICATE = (
-    "reason", "confidence", "method", "alpha", "rows", "scored_units", "grouped", "duplicates", "random_state",
+    "reason", "confidence", "method", "alpha", "rows", "scored_units", "grouped", "duplicates",
+    "random_state",
 )  # fmt: skip
 _DOMAIN = "radius", "target_range", "max_weight", "observed", "uncovered"
 _QUALITY = "source", "loss", "score", "constant_loss", "constant_score"
@@ -50,8 +51,8 @@ def model_values(model: LinearModel) -> dict[str, Any]:
         or (transformer and steps == [transformer.transform])
     ):
         raise InputError(
-            "The pipeline has steps other than a TableTransformer, which JSON cannot hold. Transform X first, "
-            "certify the last step on the result, and save that."
+            "The pipeline has steps other than a TableTransformer, which JSON cannot hold. Transform X "
+            "first, certify the last step on the result, and save that."
         )
     if not all(isinstance(label, str | int | float) for label in labels or ()):
         raise InputError(f"The classes {labels} cannot be saved. Train with text or numbers as labels.")
