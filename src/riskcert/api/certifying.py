@@ -13,6 +13,7 @@ from riskcert.api.inputs import as_matrix, check_number, refuse_non_finite
 from riskcert.api.model import LinearModel
 from riskcert.api.reading import read_model
 from riskcert.certificates.crossfit import Claim, prove
+from riskcert.certificates.crossfit.narrowing import used_columns
 from riskcert.certificates.domain import Declared, Sample, draw_sample
 from riskcert.certificates.quality import duplicate_share, measure_quality
 from riskcert.certificates.record import Proof
@@ -42,7 +43,7 @@ def _target_range(given: Any, model: LinearModel) -> tuple[float, float] | None:
 def _max_weight(given: Any, model: LinearModel, varies: bool) -> float | None:
     """The bound on a unit's weight, class weights included; None to observe it."""
     by_class = (
-        max((model.class_weight.get(label, 1.0) for label in model.classes.tolist()))
+        max(model.class_weight.get(label, 1.0) for label in model.classes.tolist())
         if model.class_weight
         else 1.0
     )
@@ -64,6 +65,11 @@ def _obstacle(model: LinearModel, sample: Sample, held_out: bool) -> str | None:
         return (
             "No row with a weight is left to score once the pilot and the extremes are set aside. Add rows."
         )
+    if model.transformer is not None and not held_out and model.coef[:, ~used_columns(sample.rows)].any():
+        return (
+            "The model has a coefficient on a column that stands for unseen levels, which the training rows "
+            "cannot certify. Set it to zero, or pass fresh rows with held_out=True."
+        )
     sizes = sample.domain.radius, *(sample.domain.target_range or ()), np.abs(model.params).max()
     if not max(map(abs, sizes)) < _LARGEST_BOUND:
         return f"The rows, the target or the coefficients exceed {_LARGEST_BOUND:g}. Rescale them."
@@ -77,10 +83,8 @@ def _by_stability(model: LinearModel, problem: Problem, sample: Sample, claim: C
         reason = "The paper's theorems know no weights or groups. Use the default method."
         return Proof(math.inf, sample.domain, sample.scored_units, reason)
     steps = model.solution.steps if model.solution else 0
-    delta = claim.delta / claim.choices
-    return prove_by_stability(
-        problem.on(sample.scored()), model.params, sample.domain, delta, model.solver, steps
-    )
+    scored = problem.on(sample.scored())
+    return prove_by_stability(scored, model.params, sample.domain, claim.delta, model.solver, steps)
 
 
 def certify(
@@ -135,6 +139,10 @@ def certify(
             fitted.transformer.check_rows(matrix)
             pilot = fitted.transformer.pilot_rows_
     varies = grouped or sample_weight is not None
+    weighted = varies or fitted.class_weight is not None
+    tracks = fitted.alpha_tracks_weight and weighted and not held_out
+    fitted = replace(fitted, alpha_tracks_weight=tracks, fitted_with_weights=sample_weight is not None)
+    delta /= 1 if held_out else fitted.alpha_choices
     declared = Declared(
         radius, _target_range(target_range, fitted), _max_weight(max_weight, fitted, varies), pilot, grouped
     )
@@ -156,8 +164,7 @@ def certify(
         best = minimise(problem, basis @ (basis.T @ params) if fitted.solver == "erm" else None).params
         claim = Claim(
             params, best, delta * (1 - _UNCOVERED_SHARE * bool(sample.domain.observed)), fitted.alpha,
-            1 if held_out else fitted.alpha_choices, held_out, varies or fitted.class_weight is not None,
-            fitted.alpha_tracks_weight and against_alpha is None, fitted.transformer is not None,
+            held_out, weighted, tracks, open_columns=fitted.transformer is not None or problem.rows.sparse,
         )  # fmt: skip
         if reason := _obstacle(fitted, sample, held_out):
             proof = Proof(math.inf, sample.domain, sample.scored_units, reason)

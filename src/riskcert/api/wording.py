@@ -75,12 +75,22 @@ def _covered(cert: "Certificate") -> str:
     )
 
 
+def _confidence(cert: "Certificate") -> str:
+    return f"{100 * cert.confidence:.14g}% confidence"
+
+
+def _penalty_named(cert: "Certificate") -> str:
+    if cert.model.alpha_tracks_weight and cert.alpha == cert.model.alpha:
+        return f"the penalty that its settings give at the population's mean weight ({cert.alpha:g} at these rows')"
+    return f"penalty {cert.alpha:g}"
+
+
 def _guarantee(cert: "Certificate") -> str:
     if cert.excess_risk == math.inf:
         return f"None. {cert.reason}"
     return (
-        f"With {100 * cert.confidence:g}% confidence, this model's expected loss, penalty included, is at most "
-        f"{upper_figure(cert.excess_risk)} above that of the best model of this form at penalty {cert.alpha:g}, "
+        f"With {_confidence(cert)}, this model's expected loss, penalty included, is at most "
+        f"{upper_figure(cert.excess_risk)} above that of the best model of this form at {_penalty_named(cert)}, "
         f"{_covered(cert)}."
     )
 
@@ -97,9 +107,10 @@ def _verdict(cert: "Certificate") -> str:
             "prediction. More rows, fewer columns or a larger penalty would tighten it."
         )
     return (
-        f"Informative: unlimited data could improve this model by at most {upper_figure(cert.excess_risk)}, "
-        f"about {figure(float(f'{100 * share:.2g}'))}% of what it already gains over a constant prediction"
-        f"{', among rows no more extreme than those seen' if cert.domain.observed else ''}."
+        f"Informative: with {_confidence(cert)}, unlimited data at {'the same' if cert.alpha == cert.model.alpha else 'the smaller'} penalty would lower the penalised "
+        f"loss by at most {upper_figure(cert.excess_risk)}"
+        f"{' among rows no more extreme than those seen' if cert.domain.observed else ''}, which is about "
+        f"{figure(float(f'{100 * share:.2g}'))}% of what the model already gains over a constant prediction."
     )
 
 
@@ -133,8 +144,10 @@ def _quality(cert: "Certificate") -> str:
 def _penalty(cert: "Certificate") -> str:
     if cert.alpha != cert.model.alpha and cert.excess_risk < math.inf:
         return (
-            f"The guarantee includes the penalty's own cost: no linear model with coefficients of norm B has a loss "
-            f"lower than this one's by more than {upper_figure(cert.excess_risk)} + {cert.alpha / 2:g} B^2, {_covered(cert)}."
+            "The guarantee includes the penalty's own cost: no model of this form whose "
+            f"{'coefficients and intercept' if cert.model.penalize_intercept else 'coefficients'} have norm B has a "
+            f"loss lower than this one's by more than {upper_figure(cert.excess_risk)} + "
+            f"{upper_figure(cert.alpha / 2)} B^2, {_covered(cert)}."
         )
     return (
         f"Estimated: a far smaller penalty would lower the best model's loss by about "
@@ -144,9 +157,10 @@ def _penalty(cert: "Certificate") -> str:
 
 def _assumptions(cert: "Certificate") -> list[str]:
     domain, model, unit = cert.domain, cert.model, "groups" if cert.grouped else "rows"
+    classes = "" if model.classes is None else f", which has only these {len(model.classes)} classes"
     lines = [
-        f"The {unit} are independent draws from the population that the model will meet. Clustered, time-ordered "
-        "or shifted rows break this, and no computation can detect it."
+        f"The {unit} are independent draws from the population that the model will meet{classes}. Clustered, "
+        "time-ordered or shifted rows break this, and no computation can detect it."
     ]
     if cert.method == "held-out":
         lines.append("Neither the model nor any step before it was fitted or chosen on these rows.")
@@ -156,11 +170,12 @@ def _assumptions(cert: "Certificate") -> list[str]:
         )
     else:
         lines.append("The columns, the settings and the seed were not chosen by trying them on these rows.")
-    if "radius" not in domain.observed and model.transformer is None:
+    clipped = model.transformer is not None and model.transformer.radius_ <= domain.radius
+    if "radius" not in domain.observed and not clipped:
         lines.append(f"No row of the population has a norm above {domain.radius:.4g}, as declared.")
     if domain.target_range and "target_range" not in domain.observed:
         lines.append("Every target lies from {:g} to {:g}, as declared.".format(*domain.target_range))
-    if "max_weight" not in domain.observed and domain.max_weight != 1:
+    if "max_weight" not in domain.observed and (cert.grouped or model.fitted_with_weights):
         lines.append(f"None of the {unit} can weigh more than {domain.max_weight:g}.")
     if not model.loss.formula.__module__.startswith("riskcert."):
         lines.append(

@@ -17,6 +17,7 @@ from riskcert.rows import Block
 from riskcert.solvers import minimise
 
 _FORECAST_ROWS = 30_000
+_TOLERANCE = 1e-6
 _BOLDEST_BET = 0.6
 _FORECAST_TRUST = 0.7
 
@@ -68,11 +69,18 @@ def _fold(training: Problem, params: Floats, share: float, reach: Reach, delta: 
     return Fold(params, share, worst, floor if 0 < floor < math.inf else anchor, slope, knee)
 
 
-def cross_fit(problem: Problem, sample: Sample, reach: Reach, delta: float) -> tuple[Fold, ...]:
+def cross_fit(
+    problem: Problem, sample: Sample, reach: Reach, delta: float, strength: float | None = None
+) -> tuple[Fold, ...]:
+    """With a `strength`, each fold's penalty is that over the mean weight of its own training units."""
     folds = []
     for fold, units in enumerate(sample.fold_units):
-        training = _training_problem(problem, fold)
-        params = minimise(training).params if training.rows.total_weight > 0 else np.zeros(problem.shape)
+        training, params = _training_problem(problem, fold), np.zeros(problem.shape)
+        if (weight := training.rows.total_weight) > 0:
+            if strength is not None:
+                training_units = (sample.all_units + sample.scored_units) / 2 - units
+                training = replace(training, alpha=strength * training_units / weight)
+            params = minimise(training, tolerance=_TOLERANCE).params
         folds.append(_fold(training, params, units / sample.scored_units, reach, delta))
     return tuple(folds)
 

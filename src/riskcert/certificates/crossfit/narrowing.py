@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from riskcert.arrays import Floats, Integers
+from riskcert.arrays import Floats, Integers, Mask
 from riskcert.problem import Problem
 from riskcert.problem.objective import MAX_DENSE_PARAMETERS
-from riskcert.rows import Block
+from riskcert.rows import Block, Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +21,8 @@ class Narrowed:
         return params if self.kept is None else params.take(self.kept, axis=1)
 
 
-def _used_columns(block: Block) -> Floats:
-    return block.column_squares(np.ones(len(block))) > 0
+def used_columns(rows: Rows) -> Mask:
+    return rows.reduce(lambda block: block.column_squares(np.ones(len(block))) > 0, np.logical_or)
 
 
 def narrow(problem: Problem, params: Floats) -> Narrowed:
@@ -30,7 +30,7 @@ def narrow(problem: Problem, params: Floats) -> Narrowed:
     rows = problem.rows
     if not problem.wide:
         return Narrowed(problem)
-    keep = rows.reduce(_used_columns, np.logical_or) | params[:, : rows.n_features].any(axis=0)
+    keep = used_columns(rows) | params[:, : rows.n_features].any(axis=0)
     keep[keep.argmin()] = True
     columns = np.flatnonzero(keep)
     if len(params) * (len(columns) + rows.intercept) > MAX_DENSE_PARAMETERS:

@@ -22,6 +22,7 @@ from riskcert.certificates.tails import greatest_mean, least_mean
 from riskcert.problem import Problem
 
 _TRANSFER_SHARE, _WEIGHT_SHARE, _INTERCEPT_SHARE = 0.05, 0.05, 0.005
+_METRIC_ROWS = 150_000
 _UNBOUNDED = (
     "The best model could not be confined: the columns' scales differ too much, or the rows are too few. "
     "Scale the columns, raise alpha, or add rows."
@@ -36,10 +37,9 @@ class Claim:
         params: the model.
         centre: any model near the problem's minimiser; for softmax, with scores that sum to zero.
         fold_alpha: the penalty that the model was fitted with, which the fold models copy.
-        choices: the number of objectives that this one was picked from.
         held_out: the model has seen none of the rows.
         weighted: a unit's total weight can vary.
-        alpha_tracks_weight: alpha times the rows' total weight, not alpha, was fixed in advance.
+        alpha_tracks_weight: `fold_alpha` times the rows' total weight, not `fold_alpha`, was fixed in advance.
         open_columns: the rows could have had columns beyond those seen.
     """
 
@@ -47,7 +47,6 @@ class Claim:
     centre: Floats
     delta: float
     fold_alpha: float
-    choices: int = 1
     held_out: bool = False
     weighted: bool = False
     alpha_tracks_weight: bool = False
@@ -64,24 +63,28 @@ def _weight_ratios(claim: Claim, fill: float, units: int) -> tuple[float, float]
 
 def prepare(problem: Problem, sample: Sample, claim: Claim) -> tuple[Expansion, tuple[float, float]]:
     """The probability step: the bets, the rows ready for the search, and the limits on the mean weight."""
-    scored, domain, units = (
-        problem.on(replace(sample, rows=problem.rows).scored()),
-        sample.domain,
-        sample.scored_units,
-    )
+    scored = problem.on(replace(sample, rows=problem.rows).scored())
+    domain, units = sample.domain, sample.scored_units
     weight, reach = scored.rows.total_weight, Reach(scored, domain)
     ratios = _weight_ratios(claim, weight / (units * domain.max_weight), units)
     alphas = tuple(sorted({problem.alpha * ratio for ratio in ratios}))
-    if claim.alpha_tracks_weight and claim.weighted and not claim.held_out:
-        alphas = (problem.alpha * problem.rows.total_weight / sample.all_units * units / weight,)
+    strength = None
+    if claim.alpha_tracks_weight:
+        strength = claim.fold_alpha * problem.rows.total_weight / sample.all_units
+        alphas = (strength * units / weight,) if problem.alpha == claim.fold_alpha else alphas
     spent = _TRANSFER_SHARE * (not claim.held_out) + _WEIGHT_SHARE * claim.weighted + _INTERCEPT_SHARE
-    delta = claim.delta * (1 - spent) / claim.choices
+    delta = claim.delta * (1 - spent)
     if claim.held_out:
         folds = held_out_fold(claim.params, reach)
     else:
-        folds = cross_fit(replace(problem, alpha=claim.fold_alpha), sample, reach, delta)
+        folds = cross_fit(replace(problem, alpha=claim.fold_alpha), sample, reach, delta, strength)
+    # Any metric is valid, and one from a sample is nearly as tight.
+    sampled = scored.rows.sample(
+        1.0 if problem.wide else max(_METRIC_ROWS, 2000 * claim.centre.size) / scored.rows.n_rows
+    )
+    geometry = geometry_of(scored.on(sampled) if sampled.total_weight > 0 else scored, claim.centre, reach)
     bets = Bets(folds, reach, ladder_anchor(reach), weight / domain.max_weight, delta)
-    return Expansion(scored, claim.centre, geometry_of(scored, claim.centre, reach), bets, alphas), ratios
+    return Expansion(scored, claim.centre, geometry, bets, alphas), ratios
 
 
 def prove(problem: Problem, sample: Sample, claim: Claim) -> Proof:
@@ -102,13 +105,19 @@ def prove(problem: Problem, sample: Sample, claim: Claim) -> Proof:
         elif standing[0].size:
             region = Reach(problem, sample.domain).ball(whole.centre, float(standing[2].max()))
 
-    excess = bound / ratios[0] if ratios[0] else math.inf
-    if not claim.held_out and excess < math.inf:
-        excess = transfer(
-            excess, claim.params - expansion.bets.mean, reach,
-            alpha=max(problem.alpha, min(expansion.alphas) / ratios[0]), least_ratio=ratios[0],
-            dimension=units if claim.open_columns else min(width, units), delta=claim.delta * _TRANSFER_SHARE,
-        )  # fmt: skip
+    excess = math.inf
+    if ratios[0] > 0:
+        excess, alpha = bound / ratios[0], max(problem.alpha, min(expansion.alphas) / ratios[0])
+        if not claim.held_out and excess < math.inf:
+            excess = transfer(
+                excess, claim.params - expansion.bets.mean, reach, alpha=alpha, least_ratio=ratios[0],
+                dimension=units if claim.open_columns else min(width, units), delta=claim.delta * _TRANSFER_SHARE,
+            )  # fmt: skip
+        # No model can be further from the best than its own largest possible objective.
+        ceiling = reach.largest_loss(reach.worst_arguments(claim.params))
+        excess = min(
+            excess, (ceiling + replace(reach.problem, alpha=alpha).penalty(claim.params)) * (1 + 1e-9)
+        )
     source = "held-out" if claim.held_out else "cross-validated"
     quality = measure_quality(
         expansion.rows, problem.loss, lambda block: block.columns["held_out_scores"], source

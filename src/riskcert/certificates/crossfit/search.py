@@ -36,7 +36,7 @@ class Budget(NamedTuple):
         gram = 500 * k if problem.wide else k * (k + 1) / 2 * (10 + 2 * width + width**2 / 40)
         cells = k == 1 and n <= 200_000
         cost = n * (gram + (400 if cells else 60 * k)) + side**3 / 4 + 1e6
-        usual = int(np.clip(6e8 / cost, 3, 200))
+        usual = int(np.clip(5e8 / cost, 2, 200))
         return cls(
             usual,
             int(np.clip(1e10 / cost, 12, max(usual, min(300, 1.5e9 / cost + n / 1500)))),
@@ -82,7 +82,7 @@ class Search:
         """Work on shells outwards, then on the highest box, then, for the bands, on the outermost one left."""
         self._sweep()
         bounds, budget = self.grid.bounds, self._budget
-        while self.passes < (budget.most if bounds.max() > 2 * self._forecast else budget.usual):
+        while self.passes < (budget.most if bounds.max() > 1.5 * self._forecast else budget.usual):
             i, j = np.unravel_index(bounds.argmax(), bounds.shape)
             if not self._improve(int(i), int(j), finest=1.1):
                 break

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from plain import Objective
+
+from riskcert.losses import softmax
+from riskcert.problem.curvature import leverages
+from riskcert.rows import Block, MemoryRows, threads
+from riskcert.rows.keys import stream, uniform_keys
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.integers(0, 150), st.integers(1, 40), st.booleans(), st.booleans())
+def test_every_operation_matches_numpy(n, d, intercept, sparse):
+    rng = np.random.default_rng(n * d)
+    X, y, weight = (
+        rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.6),
+        rng.integers(3, size=n),
+        rng.random(n),
+    )
+    keep = rng.random(n) < 0.7
+    block = Block.of(scipy.sparse.csr_array(X) if sparse else X, y, weight, intercept=intercept).select(keep)
+    X, y, weight = X[keep], y[keep], weight[keep]
+    full = np.column_stack([X, np.ones(len(X))]) if intercept else X
+    params, factors = rng.normal(size=(3, block.width)), rng.normal(size=(3, len(X)))
+    centre = rng.normal(size=d) * intercept
+    centred, pairs = full - np.append(centre, 0)[: block.width], factors[:, None] * factors - 1
+
+    def same(actual, expected):
+        np.testing.assert_allclose(actual, expected, atol=1e-9)
+
+    same(block.scores(params), params @ full.T)
+    same(block.weighted_sum(factors), factors @ full)
+    same(block.squared_norms(), (X**2).sum(axis=1))
+    same(block.column_squares(weight), weight @ X**2)
+    same(
+        block.gram(pairs, centre),
+        np.einsum("jli,ia,ib->jalb", pairs, centred, centred).reshape(3 * block.width, -1),
+    )
+    same(leverages(block, params[:, None])[0, 0], ((params @ full.T) ** 2).sum(axis=0))
+    if len(X):
+        value, gradient = block.loss_and_gradient(softmax(3), params)
+        expected = Objective("softmax", X, y, 0.0, intercept, weight)(params)
+        same(value, expected[0] * weight.sum())
+        same(gradient, expected[1] * weight.sum())
+
+
+def test_blocks_share_the_matrix_and_results_ignore_the_thread_count(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(40_000, 8))
+    rows, sums = MemoryRows.of(X, np.zeros(len(X)), intercept=True), []
+    assert len(rows.blocks) > 1
+    assert all(np.shares_memory(block.matrix, X) for block in rows.blocks)
+    for count in (1, 4):
+        monkeypatch.setattr(threads, "N_THREADS", count)
+        sums.append(rows.reduce(lambda block: block.weighted_sum(block.weight[None])))
+    np.testing.assert_array_equal(*sums)
+    np.testing.assert_allclose(sums[0][0], [*X.sum(axis=0), len(X)])
+
+
+def test_an_error_on_any_thread_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        threads.thread_map(lambda item: 1 / item, [1, 2, 0, 4])
+
+
+def test_keys_are_uniform_and_streams_independent():
+    first, second = (uniform_keys(stream(0, purpose), np.arange(100_000)) for purpose in "ab")
+    assert np.abs(np.sort(first) - np.linspace(0, 1, len(first))).max() < 0.006
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.012
+    assert abs(np.corrcoef(first[1:], first[:-1])[0, 1]) < 0.012
