@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch.func import functional_call, grad, vmap
+from torch.func import functional_call, grad_and_value, vmap
 
 from riskcert.api.gradients import certify_gradient
 from riskcert.api.inputs import check_number
@@ -15,6 +15,8 @@ from riskcert.errors import InputError
 
 # A loader's batch is cut so that its gradients hold no more numbers than this, or else one row.
 _GRADIENT_ENTRIES = 2**21
+# So many rows of each batch are also run together, to see that they do not affect one another.
+_CHECKED_ROWS = 64
 
 
 def certify_module(
@@ -41,7 +43,8 @@ def per_example_gradients(
     """Arrays (rows, trainable parameters) of the gradients of loss(module(input), target), in eval mode.
 
     Args:
-        loss: a function such as `torch.nn.functional.cross_entropy`. It is given batches of one row.
+        loss: a function such as `torch.nn.functional.cross_entropy`. On a batch it must give the mean or
+            the sum of what it gives on each row alone, and it must not read the parameters.
         batches: pairs (inputs, targets) of tensors, such as a DataLoader yields.
     """
     parameters = _trainable(module)
@@ -54,16 +57,46 @@ def per_example_gradients(
             raise InputError(f"loss gave shape {tuple(value.shape)} for one row; it must give one number.")
         return value.sum()
 
-    gradients = vmap(grad(one_loss), in_dims=(None, 0, 0))
+    gradients = vmap(grad_and_value(one_loss), in_dims=(None, 0, 0))
     for batch in batches:
         if not isinstance(batch, tuple | list) or len(batch) != 2 or len(batch[0]) != len(batch[1]):
             raise InputError("Each batch must be a pair (inputs, targets) of equal length, as in [(X, y)].")
+        alone: list[float] = []
         for first in range(0, len(batch[0]), step):
             inputs, targets = (torch.as_tensor(part[first : first + step], device=device) for part in batch)
             with _evaluating(module), torch.no_grad():
-                parts = gradients(parameters, inputs, targets).values()
-                flat = torch.cat([part.reshape(len(inputs), -1) for part in parts], dim=1)
+                parts, values = gradients(parameters, inputs, targets)
+                flat = torch.cat([part.reshape(len(inputs), -1) for part in parts.values()], dim=1)
+            alone += values[: _CHECKED_ROWS - len(alone)].tolist()
             yield flat.cpu().to(torch.promote_types(flat.dtype, torch.float32)).numpy()
+        if alone:
+            inputs, targets = (torch.as_tensor(part[: len(alone)], device=device) for part in batch)
+            _check_loss(module, loss, inputs, targets, alone)
+
+
+def _check_loss(
+    module: Any, loss: Callable[[Any, Any], Any], inputs: Any, targets: Any, alone: list[float]
+) -> None:
+    """Refuse a loss whose gradient on single rows would silently be that of another risk."""
+    parameters = _trainable(module)
+    with _evaluating(module), torch.no_grad():
+        outputs = functional_call(module, parameters, (inputs,))
+    with torch.enable_grad():
+        value = loss(outputs, targets.detach())
+    if value.requires_grad:
+        raise InputError(
+            "loss reads trainable parameters itself, and that part would be missed. Give a penalty as "
+            "weight_decay, and set requires_grad=False on any parameters of the loss's own."
+        )
+    together, total = float(value.double().sum()), sum(alone)
+    coarsest = max(torch.finfo(each.dtype).eps for each in (value, *parameters.values()))
+    rounding = max(2e-3, 4 * coarsest) * (sum(map(abs, alone)) + 1e-2 * len(alone))
+    if abs(together - total) > rounding and abs(together * len(alone) - total) > rounding:
+        raise InputError(
+            f"loss gives {together:.6g} on {len(alone)} rows together, which is neither the mean nor the sum "
+            f"({total:.6g}) of its values on each alone. With class weights or ignored targets, use "
+            "reduction='sum'. No layer may mix the rows of a batch."
+        )
 
 
 def _trainable(module: Any) -> dict[str, Any]:

@@ -120,3 +120,24 @@ def test_a_module_matches_one_backward_pass_a_row():
     np.testing.assert_allclose(ours, [gradient(loss(module(X[[i]]), y[[i]])) for i in range(20)], atol=1e-6)
     risk = loss(module(X), y) + 0.05 * sum(parameter.square().sum() for parameter in trained)
     assert result.mean_gradient_norm == pytest.approx(np.linalg.norm(gradient(risk)), rel=1e-5)
+
+
+def test_a_torch_loss_that_single_rows_misrepresent_is_refused():
+    torch = pytest.importorskip("torch")
+    from riskcert.pytorch import certify_module
+
+    module, X, y = torch.nn.Linear(1, 2), torch.zeros(200, 1), torch.arange(200) % 2
+    module.bias.data = torch.tensor([0.5, 0.0])
+    weight = torch.tensor([1.0, 9.0])
+    # On one row the weight cancels, which would certify the unweighted risk.
+    with pytest.raises(InputError, match="reduction='sum'"):
+        certify_module(module, torch.nn.CrossEntropyLoss(weight), [(X, y)], 20)
+    summed = torch.nn.CrossEntropyLoss(weight, reduction="sum")
+    expected = torch.autograd.grad(summed(module(X), y) / 200, module.bias)[0].norm().item()
+    assert certify_module(module, summed, [(X, y)], 20).mean_gradient_norm == pytest.approx(expected, 1e-5)
+    with pytest.raises(InputError, match="weight_decay"):
+        certify_module(module, lambda *pair: summed(*pair) + module.bias.square().sum(), [(X, y)], 20)
+
+
+def test_a_high_confidence_is_not_printed_as_certainty():
+    assert "99.99999% confidence" in str(certify_gradient(np.zeros((9, 1)), 1, confidence=0.9999999))

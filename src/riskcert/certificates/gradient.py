@@ -68,7 +68,7 @@ class GradientCertificate:
         if self.clip:
             subject = f"population mean of the gradients clipped to length {self.bound:g}"
         lines = [
-            f"Guarantee: with {100 * self.confidence:g}% confidence, the {subject} has norm at most "
+            f"Guarantee: with {100 * self.confidence:.15g}% confidence, the {subject} has norm at most "
             f"{_rounded_up(self.gradient_norm)}."
         ]
         if self.clip:
