@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from riskcert import InputError, LinearClassifier, LinearRegressor, Loss, audit
+from riskcert import InputError, LinearClassifier, LinearModel, LinearRegressor, Loss, audit
 from riskcert.solvers import minimise
 
 MODELS = {
@@ -148,8 +148,43 @@ def test_sparse_rows_and_other_solvers_give_the_same_audit():
     X, y = sample("logistic")
     dense = audit(LinearClassifier().fit(X, y), X, y)
     peer = LogisticRegression(C=1e3 / 80).fit(X, y)
-    for model, matrix in (LinearClassifier().fit(X, y), scipy.sparse.csr_array(X)), (peer, X):
+    bare = LinearModel.from_coefficients(peer.coef_, peer.intercept_, loss="logistic", alpha=1e-3)
+    for model, matrix in (LinearClassifier().fit(X, y), scipy.sparse.csr_array(X)), (bare, X):
         np.testing.assert_allclose(audit(model, matrix, y).loo_scores, dense.loo_scores, atol=1e-5)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("name", ["squared", "logistic", "softmax"])
+def test_a_scikit_learn_model_is_refitted_as_scikit_learn_would(name, weighted):
+    X, y = sample(name, 40, 2)
+    weight = np.arange(40) % 3 + 1.0 if weighted else None
+    peer = (
+        Ridge(20.0) if name == "squared" else LogisticRegression(C=0.1, solver="newton-cholesky", tol=1e-13)
+    )
+    result = audit(peer.fit(X, y, weight), X, y, sample_weight=weight)
+    for row in range(6):
+        keep = np.arange(40) != row
+        refit = clone(peer).fit(X[keep], y[keep], weight[keep] if weighted else None)
+        score = (X[row] @ refit.coef_.T + refit.intercept_).squeeze()
+        score = score - score.mean() * (name == "softmax")
+        assert np.all(np.abs(score - result.loo_scores[row]) <= result.loo_error[row] + 1e-10)
+        np.testing.assert_allclose(result.without(row).model.coef.ravel(), refit.coef_.ravel(), atol=1e-9)
+        effect = result.effects_on_predictions(X[[row]], rows=[row]).row(0)[1:]
+        np.testing.assert_allclose(effect, (result.loo_scores - result.scores)[row], atol=1e-9)
+    assert result.loo_error.max() < (1e-10 if name == "squared" else 0.03)
+
+
+def test_what_a_refit_keeps_is_noted():
+    X, y = sample("logistic")
+    result = audit(LinearClassifier(class_weight="balanced").fit(X, y), X, y)
+    assert "Only the coefficients are refitted" in result.notes[0] and "balanced" in result.notes[0]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_coefficient_that_falls_to_zero_has_not_flipped(seed):
+    X, y = sample("squared", seed=seed)
+    y[:2] += 30
+    assert audit(LinearRegressor().fit(X, y), X, y).flip_coefficient(4, max_rows=2) is None
 
 
 def test_wide_rows_get_estimates_and_no_bars():

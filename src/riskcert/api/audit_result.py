@@ -16,7 +16,7 @@ from riskcert.errors import InputError
 from riskcert.rows import Block
 from riskcert.solvers import minimise
 from riskcert.stability.flips import find_flip
-from riskcert.stability.leave_one_out import EXACT, LeaveOneOut, influence, left_out_scores
+from riskcert.stability.leave_one_out import EXACT, LeaveOneOut, falls_short, influence, left_out_scores
 from riskcert.stability.measured import MeasuredStability, measure_stability
 from riskcert.stability.selection import has_minimiser, largest, pick, without
 
@@ -154,7 +154,7 @@ class Audit:
                 "rows holds every row, or every row of a class, so no fit remains. Remove fewer."
             )
         refit = minimise(rest, self.model.params, EXACT)
-        if refit.shortfall:
+        if falls_short(refit):
             raise InputError(refit.shortfall)
         return self._removal(positions, refit.params)
 
@@ -271,7 +271,10 @@ class Audit:
 
     def _removal(self, positions: Integers, params: Floats) -> Removal:
         alpha = without(self.fits.problem, positions, self.fits.summed).alpha
-        refit, objective = replace(self.model, params=params, alpha=alpha), self.fits.problem.value_and_gradient
+        refit, objective = (
+            replace(self.model, params=params, alpha=alpha),
+            self.fits.problem.value_and_gradient,
+        )
         return Removal(
             self._labels(positions),
             refit,

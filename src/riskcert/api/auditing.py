@@ -43,6 +43,15 @@ def _notes(model: LinearModel, fits: LeaveOneOut) -> tuple[str, ...]:
         "error bar is infinite."
         for number in fits.lone_classes
     ]
+    if model.seen_rows:
+        notes.append(
+            "Only the coefficients are refitted without a row. All else stays as it was fitted on all the "
+            f"rows, although {model.seen_rows.rstrip('.')}."
+        )
+    if not model.loss.formula.__module__.startswith("riskcert."):
+        notes.append(
+            "The error bars assume the loss's declared properties, and derivatives exact to rounding."
+        )
     if not np.array_equal(model.params, fits.params):
         gap = problem.value_and_gradient(model.params)[0] - problem.value_and_gradient(fits.params)[0]
         if gap > 1e-3 * problem.value_and_gradient(fits.params)[0]:
@@ -72,7 +81,7 @@ def audit(
     labels = _row_labels(row_labels, X, y, problem.rows.n_rows)
     if (problem.rows.n_rows if sample_weight is None else class_counts(problem).sum()) < 2:
         raise InputError("Leave-one-out needs at least two rows of positive weight.")
-    fits = leave_one_out(*exact_fit(linear, problem, features), max_refits)
+    fits = leave_one_out(*exact_fit(linear, problem, features), max_refits, linear.alpha_tracks_weight)
     exact = replace(linear, params=fits.params, max_norm=None, solver="erm", solution=None)
     if exact.feature_names is None and hasattr(features, "columns"):
         exact = replace(exact, feature_names=None if linear.preprocess else tuple(features.columns))

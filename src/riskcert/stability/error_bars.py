@@ -13,7 +13,7 @@ from riskcert.arrays import Floats
 from riskcert.losses import Loss
 from riskcert.problem import Problem
 from riskcert.rows import Block, Rows
-from riskcert.stability.step import Expansion, derivatives, dots, times
+from riskcert.stability.step import LEAST_REMAINDER, Expansion, derivatives, dots, times
 
 # Lengths at which kinks are counted, as shares of the longest: dense where most steps fall.
 _SHELLS = 0.5 ** np.array([0, 1, 2, 3, 4, 5, 6, 8, 11, 15, 20, 26, 33])
@@ -93,13 +93,23 @@ def _rounding(problem: Problem, expansion: Expansion, slope_size: float) -> tupl
     return relative, margin * (cancellation * slope_size + in_scores)
 
 
-def bounded_steps(problem: Problem, params: Floats, share: float | None = None) -> tuple[Expansion, Rows]:
+def _softmax_rounding(rows: Rows, k: int) -> Floats:
+    """The same for forming 1 - p, whose error does not shrink with the result as p nears 1."""
+
+    def sums(block: Block) -> Floats:
+        trace = k * block.columns["reach"] ** 2
+        return np.array([trace @ block.weight, np.sqrt(trace) @ block.weight])
+
+    return np.asarray(2 * (k + 2) * np.finfo(float).eps * rows.reduce(sums) / rows.total_weight)
+
+
+def bounded_steps(problem: Problem, params: Floats, summed: bool = False) -> tuple[Expansion, Rows]:
     """To rows `evaluated` at `params`, add the columns `shift` and `push`, (k, n), and `error`, (n,).
 
     A row's step is A^-1 (row * push + share * pull - gradient). `error` bounds every score's error.
-    The bars are narrowest for rows with the `share` of the weight given; by default, the mean.
+    With `summed`, a row takes none of the penalty with it.
     """
-    expansion, rows = Expansion.of(problem, params, share), problem.rows
+    expansion, rows = Expansion.of(problem, params, summed), problem.rows
     loss, total = expansion.loss, expansion.total_weight
     pull, gradient = (
         float(np.linalg.norm(np.tensordot(expansion.hessian.directions, vector, 2)))
@@ -133,6 +143,8 @@ def bounded_steps(problem: Problem, params: Floats, share: float | None = None) 
         extremes, lambda a, b: (max(a[0], b[0]), max(a[1], b[1]), a[2] + b[2])
     )
     relative, absolute = _rounding(problem, expansion, slope_size)
+    if loss.n_scores > 1:
+        relative, absolute = _softmax_rounding(rows, loss.n_scores) + np.array([relative, absolute])
     drift: _SmoothDrift | _KinkDrift = _SmoothDrift(
         0.0 if loss.kinks == () else loss.self_concordance * spread
     )
@@ -141,7 +153,7 @@ def bounded_steps(problem: Problem, params: Floats, share: float | None = None) 
 
     def bar(block: Block) -> Block:
         usual = expansion.usual_share
-        fixed = np.abs(block.weight / total - usual) / (1 - usual) + 3 * relative
+        fixed = (0 if summed else np.abs(block.weight / total - usual) / (1 - usual)) + 3 * relative
         kept, slope = np.maximum(1 - block.columns["own"], 0), block.columns["slope"] + (gradient + absolute)
         with np.errstate(all="ignore"):
             # If the drift takes under half the curvature within twice the step, the refit is that near.
@@ -149,6 +161,7 @@ def bounded_steps(problem: Problem, params: Floats, share: float | None = None) 
             length = slope / (kept - taken)
             missed = np.minimum(drift(length) + fixed, taken) * length + 2 * absolute
             error = block.columns["reach"] / kept * missed
-            return block.with_columns(error=np.where(taken < kept / 2, error, math.inf))
+            proved = (taken < kept / 2) & (kept > LEAST_REMAINDER)
+            return block.with_columns(error=np.where(proved, error, math.inf))
 
     return expansion, rows.derive(bar)

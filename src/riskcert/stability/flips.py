@@ -4,8 +4,11 @@ import numpy as np
 
 from riskcert.arrays import Floats, Integers
 from riskcert.solvers import minimise
-from riskcert.stability.leave_one_out import EXACT, LeaveOneOut
+from riskcert.stability.leave_one_out import EXACT, LeaveOneOut, falls_short
 from riskcert.stability.selection import has_minimiser, largest, without
+
+# Removing all the rows of a rare level leaves its coefficient at zero, with whichever sign rounding gives it.
+_LEAST_CROSSING = 1e-6
 
 
 def find_flip(
@@ -21,16 +24,16 @@ def find_flip(
     ranked, effects = largest(
         fits.problem.rows, lambda block: effect(block)[0] * (block.weight > 0), max_rows
     )
-    # `low` rows are known not to flip it; `high` rows flip it, leave no minimiser, or are too many.
+    # `low` rows are known not to flip it; `high` rows flip it, leave no exact fit, or are too many.
     low, high, found = 0, len(ranked) + 1, None
     count = min(int(np.searchsorted(np.cumsum(effects), abs(margin))) + 1, len(ranked))
     while low < count < high:
-        rest = without(fits.problem, ranked[:count])
-        refit = minimise(rest, fits.params, EXACT).params if has_minimiser(rest) else None
-        if refit is None:
+        rest = without(fits.problem, ranked[:count], fits.summed)
+        refit = minimise(rest, fits.params, EXACT) if has_minimiser(rest) else None
+        if refit is None or falls_short(refit):
             high = count
-        elif (np.vdot(reading, refit) > threshold) != (margin > 0):
-            high, found = count, (ranked[:count], refit)
+        elif side * (np.vdot(reading, refit.params) - threshold) < -_LEAST_CROSSING * abs(margin):
+            high, found = count, (ranked[:count], refit.params)
         else:
             low = count
         count = min(2 * count, len(ranked)) if high > len(ranked) else (low + high) // 2

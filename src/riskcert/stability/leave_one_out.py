@@ -11,11 +11,12 @@ from riskcert.arrays import Floats
 from riskcert.problem import Problem
 from riskcert.rows import Block
 from riskcert.rows.threads import single_threaded_blas
-from riskcert.solvers import minimise
+from riskcert.solvers import Solution, minimise
+from riskcert.solvers.erm import TOLERANCE
 from riskcert.stability.error_bars import bounded_steps, require_error_bars
 from riskcert.stability.iterative import IterativeHessian
 from riskcert.stability.selection import class_counts, largest, overwrite, pick, without
-from riskcert.stability.step import Expansion, derivatives, dots, evaluated, times
+from riskcert.stability.step import derivatives, dots, evaluated, times
 
 EXACT = 1e-12
 # A bar is too wide above this share of the row's shift.
@@ -31,6 +32,7 @@ class LeaveOneOut:
     Attributes:
         problem: its rows carry the columns of `bounded_steps`.
         params: the minimiser on all the rows.
+        summed: the penalty is fixed beside the sum of the losses, so alpha rises as rows leave.
         refits: the exact minimiser without the row, by position, for those that were refitted.
         too_wide: how many bars are still too wide.
         lone_classes: the numbers of classes with one row, without which no minimiser exists.
@@ -40,6 +42,7 @@ class LeaveOneOut:
     params: Floats
     solve: Callable[[Floats], Floats]
     gradient: Floats
+    summed: bool
     refits: Mapping[int, Floats] = field(default_factory=dict)
     too_wide: int = 0
     lone_classes: tuple[int, ...] = ()
@@ -59,7 +62,7 @@ class LeaveOneOut:
             np.stack([self.solve(reading) for reading in readings]),
             self.problem.rows.total_weight,
         )
-        pull = self.problem.alpha * self.problem.penalised * self.params
+        pull = self.problem.alpha * self.problem.penalised * self.params * (not self.summed)
         by_pull, by_gradient = (
             np.tensordot(responses, vector, 2)[:, None] for vector in (pull, self.gradient)
         )
@@ -70,6 +73,11 @@ class LeaveOneOut:
             return overwrite(block, direct + by_pull * (block.weight / total) - by_gradient, exact)
 
         return effects
+
+
+def falls_short(refit: Solution) -> bool:
+    """Whether a refit stalled. Rounding alone can keep one from `EXACT`, so that is no fault."""
+    return bool(refit.shortfall) and refit.gradient_norm > TOLERANCE
 
 
 def left_out_scores(block: Block) -> Floats:
@@ -84,7 +92,7 @@ def influence(block: Block) -> Floats:
     return np.asarray(np.abs(dots(block.columns["push"], block.columns["shift"])) / 2)
 
 
-def _wide(problem: Problem, params: Floats) -> LeaveOneOut:
+def _wide(problem: Problem, params: Floats, summed: bool) -> LeaveOneOut:
     """Leverages come from the Hessian's diagonal, so nothing is proved."""
     hessian, loss, total = IterativeHessian.at(problem, params), problem.loss, problem.rows.total_weight
     inverse, centre = 1 / hessian.preconditioner.diagonal, hessian.preconditioner.coordinates.centre
@@ -104,15 +112,16 @@ def _wide(problem: Problem, params: Floats) -> LeaveOneOut:
     rows = hessian.problem.rows.derive(attach)
     return LeaveOneOut(
         problem.on(rows), params, lambda reading: hessian.solve(reading[None])[0], np.zeros(params.shape),
-        too_wide=rows.n_rows,
+        summed, too_wide=rows.n_rows,
     )  # fmt: skip
 
 
-def _refit(problem: Problem, params: Floats, position: int) -> tuple[Floats, Floats, Floats]:
+def _refit(problem: Problem, params: Floats, position: int, summed: bool) -> tuple[Floats, Floats, Floats]:
     """The minimiser without a row, its scores there, and their error: a row of no weight has a bar too."""
-    rest, row = without(problem, np.array([position])), np.array([position])
+    rest, row = without(problem, np.array([position]), summed), np.array([position])
     refit = minimise(rest, params, EXACT).params
-    rows = bounded_steps(rest.on(evaluated(rest, refit)), refit, share=0.0)[1]
+    # The row has no weight left, so no more of the penalty goes with it.
+    rows = bounded_steps(rest.on(evaluated(rest, refit)), refit, summed=True)[1]
     found = pick(rows, row, lambda block: np.vstack([left_out_scores(block), block.columns["error"]]))[:, 0]
     return refit, found[:-1], found[-1]
 
@@ -121,7 +130,7 @@ def _in_lone_class(block: Block, lone: tuple[int, ...]) -> Floats:
     return np.asarray(np.isin(np.maximum(block.target, 0), lone) & (block.weight > 0))
 
 
-def _refit_widest(result: LeaveOneOut, problem: Problem, expansion: Expansion, cap: int) -> LeaveOneOut:
+def _refit_widest(result: LeaveOneOut, problem: Problem, cap: int) -> LeaveOneOut:
     rows, lone = result.problem.rows, result.lone_classes
 
     def sizes(block: Block) -> Floats:
@@ -144,24 +153,29 @@ def _refit_widest(result: LeaveOneOut, problem: Problem, expansion: Expansion, c
         return replace(result, too_wide=count)
     refits, scores, errors = {}, {}, {}
     for row in chosen:
-        refits[row], scores[row], errors[row] = _refit(problem, expansion.params, row)
+        refits[row], scores[row], errors[row] = _refit(problem, result.params, row, result.summed)
 
     def update(block: Block) -> Block:
         shift = overwrite(block, left_out_scores(block), scores) - block.columns["scores"]
-        return block.with_columns(shift=shift, error=overwrite(block, block.columns["error"], errors))
+        # A refit is stored as a shift from the full fit, which an outlier can make vastly larger.
+        stored = 2 * np.finfo(float).eps * np.abs(shift).max(axis=0)
+        error = overwrite(block, block.columns["error"], errors) + stored
+        return block.with_columns(shift=shift, error=np.where(np.isnan(error), math.inf, error))
 
     rows = rows.derive(update)
     count = rows.reduce(lambda block: int(np.count_nonzero(excess(block))))
     return replace(result, problem=problem.on(rows), refits=refits, too_wide=count)
 
 
-def leave_one_out(problem: Problem, params: Floats, max_refits: int | None = None) -> LeaveOneOut:
+def leave_one_out(
+    problem: Problem, params: Floats, max_refits: int | None = None, summed: bool = False
+) -> LeaveOneOut:
     """The rows are `evaluated` at `params`, which is near the minimiser and within the score basis."""
     require_error_bars(problem.loss)
     with single_threaded_blas():
         if problem.wide:
-            return _wide(problem, params)
-        expansion, rows = bounded_steps(problem, params)
+            return _wide(problem, params, summed)
+        expansion, rows = bounded_steps(problem, params, summed)
         lone: tuple[int, ...] = ()
         if problem.free_intercept and problem.loss.kind == "margin":
             lone = tuple(np.flatnonzero(class_counts(problem) == 1).tolist())
@@ -175,6 +189,6 @@ def leave_one_out(problem: Problem, params: Floats, max_refits: int | None = Non
             work = problem.rows.n_rows * params.size * (params.size + 100) + params.size**3
             max_refits = min(_MAX_REFITS, int(_REFIT_WORK / work))
         result = LeaveOneOut(
-            problem.on(rows), params, expansion.hessian.solve, expansion.gradient, lone_classes=lone
+            problem.on(rows), params, expansion.hessian.solve, expansion.gradient, summed, lone_classes=lone
         )
-        return _refit_widest(result, problem, expansion, max_refits)
+        return _refit_widest(result, problem, max_refits)

@@ -36,13 +36,13 @@ def pick(rows: Rows, positions: Integers, per_row: Callable[[Block], Floats]) ->
     return np.asarray(found[..., np.argsort(np.argsort(positions))])
 
 
-def without(problem: Problem, positions: Integers) -> Problem:
-    """The problem with these rows at weight zero."""
-    return problem.on(
-        problem.rows.derive(
-            lambda block: replace(block, weight=block.weight * ~np.isin(block.positions, positions))
-        )
+def without(problem: Problem, positions: Integers, summed: bool = False) -> Problem:
+    """The problem with these rows at weight zero. With `summed`, alpha times the total weight is kept."""
+    rows = problem.rows.derive(
+        lambda block: replace(block, weight=block.weight * ~np.isin(block.positions, positions))
     )
+    growth = problem.rows.total_weight / rows.total_weight if summed and rows.total_weight else 1.0
+    return replace(problem, rows=rows, alpha=problem.alpha * growth)
 
 
 def overwrite(block: Block, values: Floats, replacements: Mapping[int, Floats]) -> Floats:

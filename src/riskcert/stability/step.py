@@ -1,6 +1,7 @@
 """One Newton step from the full fit towards the fit without a row, for every row at once.
 
 Without a row of share t of the weight, the objective is F - t (row's loss + penalty), up to a factor.
+Where the losses are `summed`, not averaged, the whole penalty stays: it is F - t (row's loss).
 docs/proofs/leave-one-out.md derives the formulas.
 """
 
@@ -16,7 +17,8 @@ from riskcert.problem import Problem
 from riskcert.problem.curvature import Coordinates, DenseHessian, leverages
 from riskcert.rows import Block, Rows
 
-_LEAST_REMAINDER = 1e-12
+# A row that leaves less than this share of the curvature has no trustworthy step.
+LEAST_REMAINDER = 1e-12
 
 
 def evaluated(problem: Problem, params: Floats) -> Rows:
@@ -47,12 +49,12 @@ def dots(left: Floats, right: Floats) -> Floats:
 def undo_own_curvature(leverage: Floats, curvature: Floats, moves: Floats) -> Floats:
     """(I - leverage curvature)^-1 moves: what the moves become once the row's curvature is gone."""
     if len(moves) == 1:
-        return np.asarray(moves / np.maximum(1 - leverage[0] * curvature[0], _LEAST_REMAINDER))
+        return np.asarray(moves / np.maximum(1 - leverage[0] * curvature[0], LEAST_REMAINDER))
     kept = np.eye(len(moves)) - leverage.transpose(2, 0, 1) @ curvature.transpose(2, 0, 1)
     try:
         return np.linalg.solve(kept, moves.T[..., None])[..., 0].T
     except np.linalg.LinAlgError:
-        return np.linalg.solve(kept + _LEAST_REMAINDER * np.eye(len(moves)), moves.T[..., None])[..., 0].T
+        return np.linalg.solve(kept + LEAST_REMAINDER * np.eye(len(moves)), moves.T[..., None])[..., 0].T
 
 
 class Steps(NamedTuple):
@@ -75,7 +77,7 @@ class Expansion:
 
     Attributes:
         hessian: A, which lacks the part of the penalty that leaves with a row of `usual_share`.
-        pull: the penalty's gradient.
+        pull: the gradient of the penalty that leaves with the rows; zero when the losses are summed.
         gradient: the whole objective's gradient, which no solver makes exactly zero.
     """
 
@@ -94,8 +96,8 @@ class Expansion:
         return cls.of(problem.on(rows), params), rows
 
     @classmethod
-    def of(cls, problem: Problem, params: Floats, share: float | None = None) -> "Expansion":
-        """The same for a problem whose rows are already `evaluated`. `share` overrides `usual_share`."""
+    def of(cls, problem: Problem, params: Floats, summed: bool = False) -> "Expansion":
+        """The same for a problem whose rows are already `evaluated`."""
         loss, total, n = problem.loss, problem.rows.total_weight, problem.rows.n_rows
         # Any centre near the rows keeps the precision of offset columns.
         few = problem.rows.sample(5000 / n) if n > 50_000 else problem.rows
@@ -107,10 +109,10 @@ class Expansion:
             return gram, block.weighted_sum(at.slopes * block.weight), int(np.count_nonzero(block.weight))
 
         gram, gradient, count = problem.rows.reduce(sums)
-        share = 1 / max(count, 2) if share is None else share
+        share = 0.0 if summed else 1 / max(count, 2)
         pull = problem.alpha * problem.penalised * params
         hessian = DenseHessian.of(replace(problem, alpha=problem.alpha * (1 - share)), frame, gram / total)
-        return cls(loss, params, total, share, hessian, pull, gradient / total + pull)
+        return cls(loss, params, total, share, hessian, pull * (not summed), gradient / total + pull)
 
     @cached_property
     def _responses(self) -> Floats:
