@@ -19,7 +19,7 @@ from riskcert.cli.options import (
 from riskcert.errors import InputError
 
 if TYPE_CHECKING:
-    from riskcert.api.auditing import Audit
+    from riskcert.api.audit_result import Audit
 
 _FLIP_ROWS = 10_000
 _LISTED_ROWS = 20

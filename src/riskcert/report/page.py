@@ -18,7 +18,7 @@ from riskcert.report.findings import Source
 from riskcert.report.steadiness import measure_steadiness
 
 if TYPE_CHECKING:
-    from riskcert.api.auditing import Audit
+    from riskcert.api.audit_result import Audit
 
 _EFFECTS, _ROWS = 25, 10
 

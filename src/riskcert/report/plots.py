@@ -10,7 +10,7 @@ from riskcert.report.coefficients import effect_unit, largest_effects
 from riskcert.report.findings import shown
 
 if TYPE_CHECKING:
-    from riskcert.api.auditing import Audit
+    from riskcert.api.audit_result import Audit
     from riskcert.api.certificate import Certificate
     from riskcert.planning.forecast import Plan
 

@@ -12,7 +12,7 @@ from riskcert.saved.documents import as_text, naming_damage, read_document, seal
 from riskcert.tables import write_folder
 
 if TYPE_CHECKING:
-    from riskcert.api.auditing import Audit
+    from riskcert.api.audit_result import Audit
     from riskcert.planning.forecast import Plan
 
 MODEL, CERTIFICATE, REPORT = FILES = "model.json", "certificate.json", "report.html"
