@@ -5,6 +5,7 @@ free: the folds, their models and stake rules, the centre and the metric H.
 """
 
 import math
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache
 from unittest import mock
@@ -24,7 +25,7 @@ from riskcert.api.wording import explain
 from riskcert.certificates.crossfit import narrowing, proof
 from riskcert.certificates.crossfit.geometry import WideGeometry
 from riskcert.certificates.crossfit.minorants import RowTerms, by_cells, by_chord, by_taylor
-from riskcert.certificates.crossfit.search import Search
+from riskcert.certificates.crossfit.search import Budget, Search, _Cell
 from riskcert.errors import InputError
 from riskcert.losses import LOGISTIC, SQUARED, SQUARED_HINGE, huber, softmax
 from riskcert.problem import objective
@@ -313,10 +314,11 @@ class Reference:
         share = 0.2 * self.delta * 4 / ((step + 4) * (step + 5))
         return len(self.models) * self.bets.anchor * 2.0**step * np.log(1 / share) / self.n
 
-    def bound(self, models):
+    def bound(self, models, following=True):
         """The least right side of (1), over the following stakes and the allowed rungs."""
         y, stakes = self.row_losses(models) - self.own_losses, self.following_stakes(models)
         best = self.following_cost(stakes) - winnings(stakes[:, self.fold], y) @ self.weights
+        best = best if following else np.full(len(models), math.inf)
         drop = np.maximum(self.drops(models).max(axis=1), -y.min(axis=1))
         lowest = np.floor(np.log2(np.maximum(drop / self.bets.anchor, 0.5))) + 1
         for step in lowest + np.arange(60)[:, None]:
@@ -429,6 +431,51 @@ def test_each_pass_lies_above_the_data_and_penalty_terms(name):
 
 
 @every_case
+def test_each_rows_limit_is_the_most_that_its_scores_can_move(name):
+    ref, seen = reference(name), []
+
+    def limits(outer, far):
+        seen.clear()
+        ref.expansion.quadratics(
+            outer, far, np.ones(1), [0.0], lambda rows: seen.append(rows) or by_taylor(rows)
+        )
+        return np.concatenate([rows.limits for rows in seen])
+
+    k, metric = len(ref.centre), ref.expansion.geometry.on_rows
+    spread = 1 if k == 1 else math.sqrt(2)
+    squares = (ref.X[:, : ref.d] ** 2).sum(axis=1) / ref.domain.radius**2
+    assert limits(1e30, 2) == pytest.approx(
+        2 * spread * np.sqrt(0.8 * squares + 0.2 if ref.case.intercept else squares)
+    )
+    if ref.case.wide:
+        squares = ((ref.X[:, : ref.d] - metric.pivot) ** 2).sum(axis=1) / metric.alpha
+        moves = spread * np.sqrt(squares + ref.case.intercept / metric.intercept_curvature)
+    else:
+        scores = metric.directions @ ref.X.T
+        moves = np.linalg.norm(scores[:, None] - (scores[:, :, None] if k > 1 else 0), axis=0).max(
+            axis=(0, 1)
+        )
+    assert limits(2, 1e30) == pytest.approx(2 * moves)
+
+
+@pytest.mark.parametrize("name", ["logistic", "logistic, held out", "squared"])
+def test_the_ladder_holds_by_itself(name):
+    ref, rng = copy(reference(name)), np.random.default_rng(5)
+    search = Search(ref.expansion, ref.farthest, math.inf, Budget(60, 60, cells=True, tilts=True))
+    stake = search._climb(_Cell(0, 1, 0, len(search.grid.rho) - 1)).stake
+    data = -winnings(stake, ref.row_losses(ref.centre[None]) - ref.own_losses) @ ref.weights
+    at_centre = (
+        data[0] + ref.penalties(ref.centre[None]).max() + ref.rung_cost(math.log2(stake / ref.bets.anchor))
+    )
+    assert at_centre <= search.grid.bounds[0, 0] <= 1.3 * at_centre
+    for count in range(len(search.grid.r) // 8, len(search.grid.r), len(search.grid.r) // 8):
+        search._climb(_Cell(0, count, 0, len(search.grid.rho) - 1))
+    ref.grid = search.grid
+    gaps = ref.climb(rng, lambda models: ref.bound(models, following=False) - ref.box_bounds(models), 10)
+    assert gaps.max() <= 0
+
+
+@every_case
 def test_rays_lie_above_the_bound(name):
     """The lemma holds ray by ray, so each is given its own exact level, which leaves little slack."""
     ref, multiples = reference(name), np.geomspace(1, 30, 40)
@@ -439,6 +486,14 @@ def test_rays_lie_above_the_bound(name):
         claimed = ref.expansion.along_rays(list(ref.penalties(start)[:, 0] + data), stake, multiples)
         truth = ref.bound(ref.centre + multiples[:, None, None] * change)
         assert (np.maximum(truth[:-1], truth[1:]) <= claimed + 1e-4 * np.abs(claimed)).all()
+        # Whatever the centre's stake, each multiple needs a rung of at least that many times the sphere's.
+        flat = ref.expansion.along_rays([0.0] * len(ref.alphas), stake, multiples)
+        steps = np.ceil(np.log2(np.maximum(multiples[1:] * stake / ref.bets.anchor, 1)))
+        drift = (ref.row_losses(ref.centre[None]) - ref.own_losses) @ ref.weights - ref.penalties(
+            ref.centre[None]
+        ).min()
+        least = np.maximum((multiples[:-1] - 1) * drift, (multiples[1:] - 1) * drift) + ref.rung_cost(steps)
+        assert (flat >= least - 1e-5).all()
         level = data[0] + ref.penalties(start).max()
         assert claimed[0] <= level + 0.1 * abs(level) + 4 * ref.bets.rung(2 * stake)[1] + 0.05
 
@@ -472,7 +527,7 @@ def test_one_empty_column_stands_for_many():
     X, y, _ = draw(Case("logistic"), 0)
     few, many = (scipy.sparse.csr_array(np.pad(X, ((0, 0), (0, extra)))) for extra in (1, 3000))
     bounds = [certify(LinearClassifier(alpha=0.03).fit(rows, y), rows, y).excess_risk for rows in (few, many)]
-    assert bounds[0] <= bounds[1] <= 1.1 * bounds[0]
+    assert bounds[1] == pytest.approx(bounds[0], rel=0.01)
 
 
 @every_case
@@ -481,7 +536,8 @@ def test_the_transfer_follows_step_8(name):
     change, least = ref.cert.model.params - ref.mean, ref.ratios[0]
     delta = 0.05 * 0.05 * (0.95 if ref.domain.observed else 1)
     square, seen = ref.reach(change) ** 2, ((change @ ref.X.T) ** 2).sum(axis=0) @ ref.weights
-    population = (seen + square * math.log(ref.X.shape[1] / delta) / ref.n) / least * math.e / (math.e - 1)
+    dimension = ref.units if case.wide else ref.X.shape[1]  # Sparse rows may have columns yet unseen.
+    population = (seen + square * math.log(dimension / delta) / ref.n) / least * math.e / (math.e - 1)
     smoothness = {"logistic": 0.25, "softmax": 0.5, "squared_hinge": 2}.get(case.loss, 1)
     B = ref.cert.alpha * (change**2 @ ref.penalised).sum() + smoothness * min(square, population)
     expected = (math.sqrt(ref.grid.bounds.max() / least) + math.sqrt(B / 2)) ** 2
