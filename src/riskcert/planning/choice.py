@@ -2,9 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from riskcert.arrays import Floats
 from riskcert.planning.path import Stop, walk
 from riskcert.planning.thinning import thin
 from riskcert.problem import Problem
+from riskcert.problem.curvature import DenseHessian
+from riskcert.rows import Block
 from riskcert.rows.threads import single_threaded_blas
 from riskcert.solvers import minimise
 
@@ -15,12 +20,32 @@ ALPHA_GRID = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 _CONSTANT = 1e6
 # What may be given up for a larger penalty, as shares of the gain over a constant.
 _LEAST_SLACK, _MOST_SLACK = 0.002, 0.03
+# About log(grid size / delta): the rows that a sample can miss at the usual confidence.
+_UNSEEN_ROWS = 5.0
 
 
-def _slack(best: Stop, constant: Stop) -> float:
-    """A loss that is small beside both the sampling error and the model's worth."""
-    worth = max(min(constant.new_loss - best.new_loss, best.new_loss), 0.0)
-    return min(max(best.full_optimism, _LEAST_SLACK * worth), _MOST_SLACK * worth)
+def _worth(best: Stop, constant: Stop) -> float:
+    return max(min(constant.new_loss - best.new_loss, best.new_loss), 0.0)
+
+
+def _exposure(problem: Problem, params: Floats, n_rows: int) -> tuple[float, float]:
+    """(c, least) such that rows never seen add about c / (alpha + least) to a guarantee.
+
+    A few of them, as long and as steep as any, could pull the best model along the flattest direction.
+    """
+    loss = problem.loss
+
+    def extremes(block: Block) -> Floats:
+        slopes = loss.evaluate(block.scores(params), block.target).slopes
+        return np.array([block.squared_norms().max(initial=0), np.abs(slopes).max(initial=0)])
+
+    square, steepest = problem.rows.reduce(extremes, np.maximum)
+    least = 0.0
+    if not problem.wide:
+        directions = DenseHessian.at(problem, params).directions * problem.penalised
+        flat = directions.reshape(len(directions), -1)
+        least = max(1 / np.linalg.eigvalsh(flat @ flat.T)[-1] - problem.alpha, 0.0)
+    return 2 * square * (_UNSEEN_ROWS * min(loss.lipschitz, 2 * steepest) / n_rows) ** 2, least
 
 
 def choose_alpha(problem: Problem) -> Problem:
@@ -37,8 +62,16 @@ def choose_alpha(problem: Problem) -> Problem:
             stops.append(stop)
             best = min(stops, key=lambda each: each.new_loss)
             # Past the best penalty fits grow slower and worse. One rise may be a dip between two scales.
-            past = stops[stops.index(best) + 1 :]
+            past = [later for later in stops if later.alpha < best.alpha]
             if len(past) >= (1 if problem.wide else 2) and stop.new_loss > 1.02 * best.new_loss:
                 break
-    limit = best.new_loss + _slack(best, constant)
-    return replace(problem, alpha=next((stop for stop in stops if stop.new_loss <= limit), best).alpha)
+        chosen = replace(judged, alpha=best.alpha)
+        exposure, least = _exposure(chosen, best.params, problem.rows.n_rows)
+    worth = _worth(best, constant)
+
+    def affordable(stop: Stop) -> bool:
+        tightening = exposure * (1 / (best.alpha + least) - 1 / (stop.alpha + least))
+        slack = max(best.full_optimism, _LEAST_SLACK * worth, tightening / 2)
+        return stop.new_loss <= best.new_loss + min(slack, _MOST_SLACK * worth)
+
+    return replace(problem, alpha=next(filter(affordable, stops), best).alpha)

@@ -29,6 +29,7 @@ class Stop(NamedTuple):
     """
 
     alpha: float
+    params: Floats
     fitted: float
     optimism: float
     full_optimism: float
@@ -53,7 +54,7 @@ def _left_out(problem: Problem, params: Floats) -> Stop:
         rise = expansion.loss.evaluate(scores + expansion.steps(block).shift, block.target).values - values
         return np.asarray(np.stack([values, rise, rise * chances(block)]) @ block.weight)
 
-    return Stop(problem.alpha, *(rows.reduce(sums) / expansion.total_weight).tolist())
+    return Stop(problem.alpha, params, *(rows.reduce(sums) / expansion.total_weight).tolist())
 
 
 def _split(rows: Rows) -> tuple[Rows, Rows]:
@@ -76,4 +77,4 @@ def walk(problem: Problem, alphas: Iterable[float], start: Floats | None = None)
         else:
             fitted = mean_loss(current, start)
             optimism = mean_loss(problem.on(validation), start) - fitted
-            yield Stop(alpha, fitted, optimism, optimism)
+            yield Stop(alpha, start, fitted, optimism, optimism)

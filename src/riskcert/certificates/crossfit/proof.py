@@ -20,9 +20,12 @@ from riskcert.certificates.quality import measure_quality
 from riskcert.certificates.record import Proof
 from riskcert.certificates.tails import greatest_mean, least_mean
 from riskcert.problem import Problem
+from riskcert.solvers import minimise
 
 _TRANSFER_SHARE, _WEIGHT_SHARE, _INTERCEPT_SHARE = 0.05, 0.05, 0.005
 _METRIC_ROWS = 150_000
+# Recentre on the scored rows unless the others are a negligible few.
+_SHIFT_PRICE = 5000
 _UNBOUNDED = (
     "The best model could not be confined: the columns' scales differ too much, or the rows are too few. "
     "Scale the columns, raise alpha, or add rows."
@@ -78,18 +81,21 @@ def prepare(problem: Problem, sample: Sample, claim: Claim) -> tuple[Expansion, 
         folds = held_out_fold(claim.params, reach)
     else:
         folds = cross_fit(replace(problem, alpha=claim.fold_alpha), sample, reach, delta, strength)
-    # Any metric is valid, and one from a sample is nearly as tight.
-    sampled = scored.rows.sample(
-        1.0 if problem.wide else max(_METRIC_ROWS, 2000 * claim.centre.size) / scored.rows.n_rows
-    )
-    geometry = geometry_of(scored.on(sampled) if sampled.total_weight > 0 else scored, claim.centre, reach)
     bets = Bets(folds, reach, ladder_anchor(reach), weight / domain.max_weight, delta)
-    return Expansion(scored, claim.centre, geometry, bets, alphas), ratios
+    centre = claim.centre
+    if (sample.all_units - units) ** 2 * _SHIFT_PRICE > units:
+        # A gradient left at the centre would be multiplied by the distance to every far model.
+        centre = minimise(scored, centre, tolerance=1e-6).params
+    # Any metric is valid, and one from a sample is nearly as tight.
+    wanted = math.inf if problem.wide else max(_METRIC_ROWS, 2000 * centre.size)
+    sampled = scored.rows.sample(wanted / scored.rows.n_rows)
+    geometry = geometry_of(scored.on(sampled) if sampled.total_weight > 0 else scored, centre, reach)
+    return Expansion(scored, centre, geometry, bets, alphas), ratios
 
 
 def prove(problem: Problem, sample: Sample, claim: Claim) -> Proof:
     """Bound F(claim.params) - min F, where `problem` is on `sample.rows` and some scored row has weight."""
-    units, width, whole = sample.scored_units, problem.rows.width, claim
+    units, width = sample.scored_units, problem.rows.width
     narrowed = narrow(problem, np.abs(claim.params) + np.abs(claim.centre))
     claim = replace(claim, params=narrowed.shrink(claim.params), centre=narrowed.shrink(claim.centre))
     expansion, ratios = prepare(narrowed.problem, sample, claim)
@@ -101,9 +107,11 @@ def prove(problem: Problem, sample: Sample, claim: Claim) -> Proof:
         grid = Search(expansion, farthest, bound, Budget.of(reach.problem)).run()
         bound, standing = max(0.0, float(grid.bounds.max())), grid.standing()
         if standing[0].size and narrowed.kept is None:
-            region = geometry.region(claim.centre, *standing)
+            region = geometry.region(expansion.centre, *standing)
         elif standing[0].size:
-            region = Reach(problem, sample.domain).ball(whole.centre, float(standing[2].max()))
+            centre = np.zeros(problem.shape)
+            centre[:, narrowed.kept] = expansion.centre
+            region = Reach(problem, sample.domain).ball(centre, float(standing[2].max()))
 
     excess = math.inf
     if ratios[0] > 0:

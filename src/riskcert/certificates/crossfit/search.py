@@ -127,6 +127,9 @@ class Search:
         return bool(hoped < bound)
 
     def _add(self, cell: _Cell) -> None:
+        # Without its empty inner boxes, a ring starts at a higher stake.
+        filled = int((self.grid.bounds[cell.i0, cell.j0 : cell.j1] > -math.inf).argmax())
+        cell = replace(cell, j0=cell.j0 + filled)
         self._owner[cell.boxes] = len(self._cells)
         self._cells.append(cell)
 
