@@ -55,9 +55,7 @@ def answer(folder, cap):
     report("fitted")
     riskcert.audit(model, data.X, data.y)
     report("audited")
-    from dataclasses import replace
-
-    result = riskcert.certify(replace(model, transformer=transformer), data.X, data.y)
+    result = riskcert.certify(model, data.X, data.y, transformer=transformer)
     return report(f"certified at {result.excess_risk:.3g}") < cap
 
 

@@ -19,7 +19,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from riskcert import InputError, LinearClassifier, LinearModel, TableTransformer
+from riskcert import InputError, LinearClassifier, LinearModel, TableTransformer, certify
 from riskcert.api.reading import read_model
 from riskcert.solvers import minimise
 
@@ -307,3 +307,15 @@ def test_our_own_models_do_not_load_scikit_learn_or_dask():
         "assert not {'sklearn', 'dask'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_certifying_their_models():
+    rng = np.random.default_rng(1)
+    rows = rng.uniform(-1, 1, (40_000, 6))
+    y = rows[:, :3].sum(axis=1) + rng.logistic(size=40_000) > 0
+    train, fresh = (rows[::2], y[::2]), (rows[1::2], y[1::2])
+    result = certify(linear.LogisticRegression().fit(*train), *train)
+    assert result.estimate < result.excess_risk < 50 * result.estimate
+    pipeline = make_pipeline(preprocessing.StandardScaler(), linear.LogisticRegression()).fit(*train)
+    assert "held_out=True" in certify(pipeline, *train).reason
+    assert 0 < certify(pipeline, *fresh, held_out=True, training_weight=20_000).excess_risk < 0.01

@@ -3,6 +3,7 @@
 import copy
 import math
 import pickle
+import re
 from dataclasses import replace
 
 import joblib
@@ -13,7 +14,7 @@ import scipy.optimize
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from riskcert import InputError, LinearClassifier, LinearRegressor, Loss, audit
+from riskcert import InputError, LinearClassifier, LinearRegressor, Loss, audit, certify, lab
 from riskcert.losses import LOGISTIC, SQUARED, SQUARED_HINGE, check_loss, huber
 
 
@@ -187,3 +188,37 @@ def test_the_audit_brackets_a_refit():
     result = audit(model, X[:200], Y[:200])
     refit = LinearRegressor(PSEUDO_HUBER, alpha=0.1).fit(X[1:200], Y[1:200]).predict(X[:1])[0]
     assert abs(refit - result.loo_scores[0]) - 1e-7 <= result.loo_error[0] < 0.01
+
+
+@pytest.mark.parametrize("method", ["crossfit", "stability"])
+def test_a_rewritten_loss_gets_the_builtin_certificate(method):
+    bounds = [
+        certify(
+            LinearClassifier(loss, alpha=10, penalize_intercept=True).fit(X, Y > 0),
+            X,
+            Y > 0,
+            radius=2,
+            method=method,
+        ).excess_risk
+        for loss in (replace(LOGISTIC, name="mine", formula=plain_logistic), "logistic")
+    ]
+    assert bounds[0] == pytest.approx(bounds[1], rel=0.2)
+    assert bounds[0] < math.inf
+
+
+def test_a_certificate_needs_its_properties():
+    result = certify(LinearRegressor(PSEUDO_HUBER, alpha=0.1).fit(X, Y), X, Y, radius=2, target_range=(-4, 4))
+    assert result.estimate < result.excess_risk < 100 * result.estimate
+    with pytest.raises(InputError, match="'unimodal_curvature'"):
+        certify(LinearRegressor(replace(PSEUDO_HUBER, unimodal_curvature=False)).fit(X, Y), X, Y)
+
+
+def test_a_lab_experiment():
+    def study(loss):
+        return lab.stability(lab.logistic_population(loss), sizes=(32, 64, 128), trials=8)
+
+    numbers = re.compile(r"\d\.\d\d")
+    mine, builtin = (
+        numbers.findall(repr(study(loss))) for loss in (replace(LOGISTIC, formula=plain_logistic), LOGISTIC)
+    )
+    assert mine == builtin != []

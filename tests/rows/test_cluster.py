@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from riskcert import InputError, LinearClassifier, LinearRegressor, Loss, audit
+from riskcert import InputError, LinearClassifier, LinearRegressor, Loss, audit, certify
 from riskcert.api.inputs import make_rows
 
 da = pytest.importorskip("dask.array")
@@ -149,3 +149,15 @@ def test_audit_matches_memory(chunks):
     result = audit(model, da.from_array(X, chunks), da.from_array(NUMBER, 999))
     assert isinstance(result.loo_scores, da.Array)
     np.testing.assert_allclose(result.loo_scores, audit(model, X, NUMBER).loo_scores, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("chunks", "groups"), [(CHUNKINGS[1], None), (CHUNKINGS[2], GROUPS)])
+def test_certificate_matches_memory(chunks, groups):
+    model, chunked = LinearClassifier().fit(X, NUMBER > 0), da.from_array(X, chunks)
+    ours = certify(model, chunked, da.from_array(NUMBER > 0, 999), groups=groups)
+    expected = certify(model, X, NUMBER > 0, groups=groups)
+    assert ours.excess_risk < 1
+    np.testing.assert_allclose(
+        [ours.excess_risk, ours.estimate], [expected.excess_risk, expected.estimate], rtol=1e-6
+    )
+    np.testing.assert_allclose(ours.bands(chunked)[1], expected.bands(X)[1], rtol=1e-6)

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 import scipy.sparse
 
-from riskcert import InputError, audit, spool, spool_table
+from riskcert import InputError, audit, certify, spool, spool_table
 from riskcert.api.fitting import Settings, fit_model
 from riskcert.api.inputs import make_rows
 from riskcert.rows import spool as spooling
@@ -142,6 +142,7 @@ def test_a_parquet_folder(tmp_path, sparse):
     stream = stream_dataset(tmp_path, Roles(target="y"))
     transformer = TableTransformer(sparse=sparse).fit_batches(stream.features, stream.rows)
     data = spool_table(stream, transformer)
+    transformer.check_rows(data.X)
     assert fingerprint(data.X.parts() if sparse else [data.X], data.X.shape[1]) == transformer.fingerprint_
     np.testing.assert_allclose(
         fit(data.X, data.y).params, fit(transformer.transform(table), LABELS).params, atol=1e-7
@@ -153,3 +154,12 @@ def test_audit_matches_memory():
     np.testing.assert_allclose(
         audit(model, data.X, data.y).loo_scores, audit(model, X, LABELS > 0).loo_scores, rtol=1e-6
     )
+
+
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array])
+def test_certificate_matches_memory(layout):
+    data, model = spooled(layout(X), LABELS, WEIGHTS, GROUPS), fit(X, LABELS, sample_weight=WEIGHTS)
+    ours = certify(model, data.X, data.y, sample_weight=data.sample_weight, groups=data.groups)
+    expected = certify(model, layout(X), LABELS, sample_weight=WEIGHTS, groups=GROUPS)
+    assert ours.excess_risk == pytest.approx(expected.excess_risk, rel=1e-6)
+    assert ours.excess_risk < np.inf

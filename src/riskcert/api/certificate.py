@@ -48,7 +48,8 @@ class Certificate:
     Attributes:
         excess_risk: a guarantee. With probability `confidence`, on the covered population, the model's
             objective is at most this far above the least possible. Infinity when `reason` says why.
-        alpha: the penalty in that objective: the model's own, unless another was asked for.
+        alpha: the penalty in that objective: the model's own, unless another was asked for. For a
+            weighted model that sums its loss, an estimate of its penalty at the population's mean weight.
         method: "crossfit", "held-out" or "stability".
         rows: the rows given; `scored_units` of them, or of their groups, entered the proof.
         region: holds the best model whenever the guarantee holds; None if nothing confines it.
@@ -80,6 +81,11 @@ class Certificate:
     def estimate(self) -> float:
         """The excess risk's typical size. An estimate, not a bound."""
         return self.estimates.excess_risk
+
+    @property
+    def at_own_penalty(self) -> bool:
+        """False when the comparison is with the best model at `against_alpha`."""
+        return self.model.alpha_tracks_weight or self.alpha == self.model.alpha
 
     @property
     def gain(self) -> float:

@@ -141,7 +141,11 @@ def certify(
     varies = grouped or sample_weight is not None
     weighted = varies or fitted.class_weight is not None
     tracks = fitted.alpha_tracks_weight and weighted and not held_out
-    fitted = replace(fitted, alpha_tracks_weight=tracks, fitted_with_weights=sample_weight is not None)
+    fitted = replace(
+        fitted,
+        alpha_tracks_weight=tracks and alpha == fitted.alpha,
+        fitted_with_weights=sample_weight is not None,
+    )
     delta /= 1 if held_out else fitted.alpha_choices
     declared = Declared(
         radius, _target_range(target_range, fitted), _max_weight(max_weight, fitted, varies), pilot, grouped
@@ -172,6 +176,10 @@ def certify(
             proof = _by_stability(fitted, problem, sample, claim)
         else:
             proof = prove(problem.on(sample.rows), sample, claim)
+        if fitted.alpha_tracks_weight and proof.excess_risk < math.inf:
+            # The proved penalty is a constant over the covered population's mean weight; report its estimate.
+            strength = alpha * problem.rows.total_weight / sample.all_units
+            alpha = strength * sample.scored_units / sample.scored().total_weight
         source = "held-out" if held_out else "training"
         quality = proof.quality or measure_quality(
             problem.rows, fitted.loss, lambda block: block.scores(params), source

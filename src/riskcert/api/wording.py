@@ -71,7 +71,7 @@ def _covered(cert: "Certificate") -> str:
     seen = ", ".join(limits[name] for name in domain.observed)
     return (
         f"among {unit} no more extreme than those seen ({seen}), "
-        f"which leaves out at most {upper_figure(100 * domain.uncovered)}% of the population"
+        f"which leaves out at most {upper_figure(100 * domain.uncovered)}% of the population's {unit}"
     )
 
 
@@ -80,8 +80,8 @@ def _confidence(cert: "Certificate") -> str:
 
 
 def _penalty_named(cert: "Certificate") -> str:
-    if cert.model.alpha_tracks_weight and cert.alpha == cert.model.alpha:
-        return f"the penalty that its settings give at the population's mean weight ({cert.alpha:g} at these rows')"
+    if cert.model.alpha_tracks_weight:
+        return f"the penalty that its settings give at the population's mean weight (about {cert.alpha:.3g})"
     return f"penalty {cert.alpha:g}"
 
 
@@ -107,7 +107,7 @@ def _verdict(cert: "Certificate") -> str:
             "prediction. More rows, fewer columns or a larger penalty would tighten it."
         )
     return (
-        f"Informative: with {_confidence(cert)}, unlimited data at {'the same' if cert.alpha == cert.model.alpha else 'the smaller'} penalty would lower the penalised "
+        f"Informative: with {_confidence(cert)}, unlimited data at {'the same' if cert.at_own_penalty else 'the other'} penalty would lower the penalised "
         f"loss by at most {upper_figure(cert.excess_risk)}"
         f"{' among rows no more extreme than those seen' if cert.domain.observed else ''}, which is about "
         f"{figure(float(f'{100 * share:.2g}'))}% of what the model already gains over a constant prediction."
@@ -142,7 +142,7 @@ def _quality(cert: "Certificate") -> str:
 
 
 def _penalty(cert: "Certificate") -> str:
-    if cert.alpha != cert.model.alpha and cert.excess_risk < math.inf:
+    if not cert.at_own_penalty and cert.excess_risk < math.inf:
         return (
             "The guarantee includes the penalty's own cost: no model of this form whose "
             f"{'coefficients and intercept' if cert.model.penalize_intercept else 'coefficients'} have norm B has a "

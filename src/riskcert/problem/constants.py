@@ -150,7 +150,9 @@ def strong_growth(problem: Problem, separator: Floats | None = None) -> float:
         return *grams, block.weighted_sum((block.weight * block.target)[None])
 
     second, fourth, cross = (total / rows.total_weight for total in rows.reduce(moments))
-    inverse = np.linalg.pinv(second, rtol=1e-12, hermitian=True)
+    if not np.linalg.cond(second) < 1e12:
+        return math.inf
+    inverse = np.linalg.inv(second)
     misfit, scale = (problem.value_and_gradient(params)[0] for params in (cross @ inverse, 0 * cross))
     if misfit > 1e-24 * scale:
         return math.inf

@@ -5,143 +5,25 @@ those waits, and share each call of the loss.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from riskcert.arrays import Floats, Integers
 from riskcert.compiled import OPTIONS, cached
 from riskcert.losses.calls import call_loss
 from riskcert.problem import Problem
 from riskcert.rows.keys import stream
-from riskcert.rows.layouts import by_layout
+from riskcert.rows.layouts import prefetch
+from riskcert.rows.single import LANES, add_row, row_dot, row_span
 from riskcert.solvers.sampling import Pool, Sampler
 from riskcert.solvers.schedules import Schedule
 
 # Steps in one call of the kernel, over all chains: their rows' numbers stay in cache, and Ctrl-C is heard.
 _BATCH = 2**15
 _LOOKAHEAD = 8
-_LANES = 8
-_VECTOR, _FAST = ir.VectorType(ir.DoubleType(), _LANES), ("contract",)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(typing_context: Any, array: Any, place: Any) -> Any:
-    """In a kernel: start loading array[place] into the cache."""
-
-    def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, given[0]).data
-        pointer = builder.bitcast(builder.gep(data, [given[1]]), ir.IntType(8).as_pointer())
-        read, keep, as_data = (ir.IntType(32)(flag) for flag in (0, 3, 1))
-        prototype = ir.FunctionType(ir.VoidType(), [pointer.type, *[read.type] * 3])
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], prototype)
-        builder.call(hint, [pointer, read, keep, as_data])
-        return context.get_dummy_value()
-
-    return types.void(array, types.int64), build
-
-
-def _spread(builder: Any, value: Any) -> Any:
-    lanes = ir.Constant(ir.VectorType(value.type, _LANES), None)
-    first = builder.insert_element(lanes, value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, lanes, ir.Constant(ir.VectorType(ir.IntType(32), _LANES), None))
-
-
-@contextmanager
-def _lanes(context: Any, builder: Any, signature: Any, given: Any) -> Iterator[tuple[Any, Any]]:
-    """Loop over (stored, first, count, vector): give eight entries, padded with 0, and their place.
-
-    The compiler's own vector loops leave a short row, and the end of any row, to scalar code.
-    """
-    stored, vector = (context.make_array(signature.args[i])(context, builder, given[i]).data for i in (0, 3))
-    first, count = given[1:3]
-    kind = ir.VectorType(stored.type.pointee, _LANES)
-    numbers = ir.Constant(ir.VectorType(count.type, _LANES), list(range(_LANES)))
-    with cgutils.for_range_slice(builder, count.type(0), count, count.type(_LANES)) as (at, _):
-        mask = builder.icmp_signed("<", numbers, _spread(builder, builder.sub(count, at)))
-        source = builder.bitcast(builder.gep(stored, [builder.add(first, at)]), kind.as_pointer())
-        arguments = [source, ir.IntType(32)(1), mask, ir.Constant(kind, None)]
-        prototype = ir.FunctionType(kind, [argument.type for argument in arguments])
-        name = f"llvm.masked.load.v{_LANES}{kind.element.intrinsic_name}.p0"
-        entries = builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), arguments)
-        place = builder.bitcast(builder.gep(vector, [at]), _VECTOR.as_pointer())
-        yield entries if kind == _VECTOR else builder.fpext(entries, _VECTOR), place
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _lane_dot(typing_context: Any, stored: Any, first: Any, count: Any, vector: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        totals = [cgutils.alloca_once_value(builder, ir.Constant(_VECTOR, None)) for _ in range(2)]
-        with _lanes(context, builder, signature, given) as (entries, place):
-            for total, other in zip(totals, (builder.load(place, align=8), entries), strict=True):
-                product = builder.fmul(entries, other, flags=_FAST)
-                builder.store(builder.fadd(builder.load(total), product, flags=_FAST), total)
-        prototype = ir.FunctionType(_VECTOR.element, [_VECTOR.element, _VECTOR])
-        add = cgutils.get_or_insert_function(
-            builder.module, prototype, f"llvm.vector.reduce.fadd.v{_LANES}f64"
-        )
-        sums = [
-            builder.call(add, [_VECTOR.element(-0.0), builder.load(t)], fastmath=("reassoc",)) for t in totals
-        ]
-        return context.make_tuple(builder, signature.return_type, sums)
-
-    return types.UniTuple(types.float64, 2)(stored, first, count, vector), build
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _lane_add(typing_context: Any, stored: Any, first: Any, count: Any, vector: Any, factor: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        with _lanes(context, builder, signature, given) as (entries, place):
-            product = builder.fmul(entries, _spread(builder, given[4]), flags=_FAST)
-            builder.store(builder.fadd(builder.load(place, align=8), product, flags=_FAST), place, align=8)
-        return context.get_dummy_value()
-
-    return types.void(stored, first, count, vector, types.float64), build
-
-
-def _dense_dot(matrix: Any, stored: Floats, first: Any, count: int, vector: Floats) -> Any:
-    return _lane_dot(stored, first, count, vector)
-
-
-def _sparse_dot(matrix: Any, stored: Floats, first: Any, count: int, vector: Floats) -> Any:
-    dot = length = 0.0
-    for entry in range(first, first + np.uint64(count)):
-        dot += stored[entry] * vector[np.uint64(matrix[1][entry])]
-        length += np.float64(stored[entry]) ** 2
-    return dot, length
-
-
-def _dense_add(matrix: Any, stored: Floats, first: Any, count: int, vector: Floats, factor: float) -> None:
-    _lane_add(stored, first, count, vector, factor)
-
-
-def _sparse_add(matrix: Any, stored: Floats, first: Any, count: int, vector: Floats, factor: float) -> None:
-    for entry in range(first, first + np.uint64(count)):
-        vector[np.uint64(matrix[1][entry])] += factor * stored[entry]
-
-
-def _dense_span(matrix: Any, row: Any) -> Any:
-    return row * np.uint64(matrix.shape[1]), np.int64(matrix.shape[1])
-
-
-def _sparse_span(matrix: Any, row: Any) -> Any:
-    starts = matrix[2][row:]
-    return np.uint64(starts[0]), np.int64(starts[1] - starts[0])
-
-
-_row_span = by_layout(_dense_span, _sparse_span)
-"""Where a row starts among the matrix's stored values, and how many it has."""
-_row_dot = by_layout(_dense_dot, _sparse_dot)
-"""One row's product with a vector, and with itself."""
-_add_row = by_layout(_dense_add, _sparse_add)
-"""vector += factor * row."""
 
 
 def _take_steps(
@@ -165,20 +47,20 @@ def _take_steps(
         eta, later = etas[t], min(t + ahead, len(etas) - 1)
         for c in range(chains):
             coming, row = np.uint64(picks[c, later]), np.uint64(picks[c, t])
-            first, count = _row_span(matrix, coming)
+            first, count = row_span(matrix, coming)
             for e in range(0, min(count + 7, 128), 8):
-                _prefetch(stored, np.int64(first) + e)
-            _prefetch(targets, coming)
-            (first, count), labels[c] = _row_span(matrix, row), targets[row]
+                prefetch(stored, np.int64(first) + e)
+            prefetch(targets, coming)
+            (first, count), labels[c] = row_span(matrix, row), targets[row]
             for j in range(k):
-                dot, length = _row_dot(matrix, stored, first, count, vectors[c, j])
+                dot, length = row_dot(matrix, stored, first, count, vectors[c, j])
                 scores[j, c] = scales[c] * dot + (scales[c] * vectors[c, j, d] + offsets[c, j])
                 lengths[c] = length + constant
         call_loss(address, parameter, chains, scores, labels, values, slopes, curvatures)
         shrink = 1 - eta * alpha
         for c in range(chains):
             row = np.uint64(picks[c, t])
-            first, count = _row_span(matrix, row)
+            first, count = row_span(matrix, row)
             if len(path):
                 for j in range(k):
                     for e in range(d + 1):
@@ -197,12 +79,12 @@ def _take_steps(
             rate = -eta / scale
             for j in range(k):
                 vector, move, factor = vectors[c, j], -eta * slopes[j, c], rate * slopes[j, c]
-                _add_row(matrix, stored, first, count, vector, factor)
+                add_row(matrix, stored, first, count, vector, factor)
                 vector[d] += factor * constant
                 square += move * (2 * shrink * (scores[j, c] - offsets[c, j]) + move * lengths[c])
                 if average:
                     total = sums[c, j]
-                    _add_row(matrix, stored, first, count, total, -share * factor)
+                    add_row(matrix, stored, first, count, total, -share * factor)
                     total[d] -= share * factor * constant
                     offset_sums[c, j] += eta * offsets[c, j]
                 if free:
@@ -237,10 +119,10 @@ class Chains:
         count, (k, width) = len(seeds), problem.shape
         # The coefficients are padded to whole lanes, and the intercept comes last.
         d = problem.rows.n_features
-        padded = (math.ceil(d / _LANES) + 1) * _LANES
+        padded = (math.ceil(d / LANES) + 1) * LANES
         self._columns = np.append(np.arange(d), padded - 1)[:width]
-        memory = np.zeros(2 * count * k * padded + _LANES)
-        aligned = memory[-memory.ctypes.data // 8 % _LANES :][: len(memory) - _LANES]
+        memory = np.zeros(2 * count * k * padded + LANES)
+        aligned = memory[-memory.ctypes.data // 8 % LANES :][: len(memory) - LANES]
         self._vectors, self._sums = aligned.reshape(2, count, k, padded)
         self._offsets, self._offset_sums = np.zeros((2, count, k))
         if start is not None:

@@ -133,7 +133,7 @@ def _descend(problem: Problem, params: Floats, tolerance: float, relative: float
         )
         pace = decrement / previous if previous else 1.0
         if age >= inner.cost and pace > 0.02 and min(pace, 1.0) ** (inner.cost + 2) > wanted:
-            inner.rows_wanted *= 3
+            inner.rows_wanted = min(3 * inner.rows_wanted, problem.rows.n_rows)
             inner.rebuild(point.params)
             history.clear()
             age, previous = 0, math.inf

@@ -175,9 +175,11 @@ class Search:
     def _expand(self, cell: _Cell, stakes: Floats) -> tuple[list[Quadratic], Floats]:
         """Bound the data and penalty terms on every box inside the cell's outer corner."""
         (outer, _, far), rise, expansion = self._limits(cell), self._rise(cell), self._expansion
-        penalty = 0.98 * min(expansion.alphas) / self._bets.reach.column_weights[0]
+        # Far out only the penalty curves the flat directions, so tilts are tried around its share of N^2.
+        penalty = min(min(expansion.alphas) / self._bets.reach.column_weights[0], 1 / self._stretch**2)
         unit = 1 / (1 + rise / self._bets.anchor) / self._stretch**2
-        tilts = [0.0, *(penalty + share * unit for share in _TILTS)] if self._budget.tilts else [0.0]
+        tilts = [0.0, 0.5 * penalty, 0.1 * penalty, *(0.9 * penalty + share * unit for share in _TILTS)]
+        tilts = tilts if self._budget.tilts else tilts[:2]
         minorants = [by_cells if self._budget.cells and rise > 0.1 * stakes.min() else by_taylor]
         if rise > stakes.min():
             minorants.append(by_chord)
