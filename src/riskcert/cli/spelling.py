@@ -11,15 +11,20 @@ _SPELLINGS = {
     r"fit_intercept=False": "--no-intercept",
     r"(solver|method|loss|alpha)=['\"](\w+)['\"]": r"--\1 \2",
     r"sample_weight=?": "--weights",
+    r"`without`": "--without",
+    r"target_range=\(([^,]+), ([^)]+)\)": r"--target-range \1 \2",
+    r"(radius|max_weight|alpha)=(?=\d)(\S*\d)": r"--\1 \2",
+    r"--max_weight": "--max-weight",
     r"n_steps=?": "--steps",
     r"random_state=?": "--seed",
     r"(target|max|against|huber)_(range|weight|norm|alpha|threshold|refits)=?": r"--\1-\2",
     r"(radius|groups|threshold|alpha|confidence)=": r"--\1",
     r"^(radius|loss|threshold|alpha|confidence)(?= is| applies)": r"--\1",
-    r"(?:(?<=[Rr]aise )|(?<=give )|(?<=Raise --max-refits, or )|(?<=larger ))(alpha|groups|radius)": r"--\1",
+    r"(?:(?<=[Rr]aise )|(?<=give )|(?<=Raise --max-refits, or )|(?<=leave ))(alpha|groups|radius)": r"--\1",
+    r"(?<=--steps or )alpha": "--alpha",
     r"(?<=of )X": "the table",
     r"^X(?= has| holds)": "The table",
-    r"^y(?= has| holds)": "The target",
+    r"^y(?= has| holds| is)": "The target",
 }
 _QUOTED = re.compile(r"((?<![\w=])'[^']*'(?!\w))")
 

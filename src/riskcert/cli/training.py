@@ -1,5 +1,6 @@
 """From a table on disk to a fitted model: the one path that certify, plan and audit share."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -39,6 +40,31 @@ class RowLabels:
             start += len(batch)
         return found
 
+    def positions(self, labels: list[str], flag: str) -> Integers:
+        """Of every row that bears one of the labels."""
+        found, lacking, start = [], set(labels), 0
+        for batch in self.batches():
+            texts = batch.cast(pl.String)
+            named = texts.is_in(labels).fill_null(False)
+            found.append(start + np.flatnonzero(named.to_numpy()))
+            lacking -= set(texts.filter(named))
+            start += len(batch)
+        if lacking:
+            raise InputError(
+                f"{flag} names {listed(sorted(lacking))}, but no row with a target has that {self.name}."
+            )
+        return np.concatenate(found)
+
+    def respell(self, message: str) -> str:
+        """The library counts rows from 0."""
+
+        def label(match: re.Match[str]) -> str:
+            return f" at {self.name} {self[np.array([int(match[1])])][0]}"
+
+        return re.sub(
+            r" in row (\d+)", label, re.sub(r"^Row (\d+) of the table", r"The data in row \1", message)
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Data:
@@ -53,6 +79,9 @@ class Data:
     groups: Any = None
     left_out: int = 0
     notes: tuple[str, ...] = ()
+
+    def noting(self, note: str) -> "Data":
+        return replace(self, notes=(*self.notes, note))
 
     def summary(self) -> dict[str, Any]:
         return {"target": self.target.name, "task": self.target.task, "left_out": self.left_out}
@@ -79,8 +108,10 @@ class Trained:
         }
 
     def certify(self, proof: ProofOptions) -> Certificate:
-        with errors_as_options():
+        try:
             found = certify(self.model, self.data.X, self.data.y, **self.proof_arguments(proof))
+        except InputError as error:
+            raise InputError(self.data.labels.respell(as_options(str(error)))) from None
         return replace(found, model=self.named(found.model), reason=found.reason and as_options(found.reason))
 
     def audit(self, max_refits: int | None = None) -> Any:
@@ -121,17 +152,22 @@ def train(
     stage(f"Reading {path.name}")
     data = _read(path, _with_task(columns, options.loss_name), file, options.seed)
     classify = data.target.task == "classification"
+    _check_loss(options.loss_name, data.target)
     if classify and proof.target_range:
         raise InputError(
             f"--target-range is for regression, and {quoted(data.target.name)} holds classes "
             f"({listed(data.target.classes, 3)}). Leave it out, or add --task regression."
         )
+    if columns.task is None and len(data.target.classes) > 2 and all(map(_is_whole, data.target.classes)):
+        data = data.noting(
+            f"{quoted(data.target.name)} has few distinct whole numbers, so they were taken as classes. If it "
+            "is a count or a rating, give --task regression."
+        )
     stage("Fitting the model")
     threshold = options.huber_threshold or HUBER_THRESHOLD
     if options.loss_name == "huber" and options.huber_threshold is None:
         threshold *= _pilot_spread(data)
-        note = f"The Huber loss turns linear at an error of {threshold:.4g}; --huber-threshold sets another."
-        data = replace(data, notes=(*data.notes, note))
+        data = data.noting(f"The Huber loss turns linear at {threshold:.4g}; --huber-threshold changes that.")
     settings = Settings(
         options.loss_name or ("logistic" if classify else "squared"), options.penalty, options.intercept,
         options.penalize_intercept, options.solver.lower(), options.max_norm, options.steps, options.seed,
@@ -145,8 +181,25 @@ def train(
     return Trained(data, model, options.seed)
 
 
+def _check_loss(loss: str | None, target: tables.Target) -> None:
+    if loss in ("logistic", "squared_hinge") and not target.classes:
+        raise InputError(
+            f"--loss {loss} is for classes, and {quoted(target.name)} holds quantities. Give --loss squared or "
+            "huber, or --task classification."
+        )
+    if loss == "squared_hinge" and len(target.classes) > 2:
+        raise InputError(
+            f"--loss squared_hinge is for two classes, and {quoted(target.name)} has {len(target.classes)}. "
+            "Give --loss logistic."
+        )
+
+
+def _is_whole(name: str) -> bool:
+    return name.removeprefix("-").isdecimal()
+
+
 def _with_task(columns: ColumnOptions, loss: str | None) -> ColumnOptions:
-    """A loss belongs to one task, so naming it settles the task."""
+    """Naming a loss for regression settles the task."""
     given = columns.task and columns.task.lower()
     if given not in (None, "classification", "regression"):
         raise InputError(f"--task is {columns.task!r}; give classification or regression.")
