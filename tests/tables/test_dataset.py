@@ -66,7 +66,7 @@ def test_task(load, cells, task, classes):
         ({"y": [2.5] * 9}, {}, "constant"),
         ({"y": [None] * 9}, {}, "empty in every row"),
         ({"y": [0, 1, 0]}, {}, "only 3 rows"),
-        ({"y": ["a", "b"] * 5}, {"task": "regression"}, "not a number"),
+        ({"y": ["a", "b"] * 5}, {"task": "regression"}, "holds text.*--task classification"),
         ({"y": [f"p{at}" for at in range(30)]}, {}, "too many classes"),
         ({"y": ["2024-01-01", "2024-01-02"] * 5}, {}, "dates"),
         ({"y": [0, 1] * 5}, {"weights": "Y"}, "both name"),

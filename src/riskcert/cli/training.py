@@ -160,8 +160,8 @@ def train(
         )
     if columns.task is None and len(data.target.classes) > 2 and all(map(_is_whole, data.target.classes)):
         data = data.noting(
-            f"{quoted(data.target.name)} has few distinct whole numbers, so they were taken as classes. If it "
-            "is a count or a rating, give --task regression."
+            f"{quoted(data.target.name)} has few distinct whole numbers, so they were taken as classes. If "
+            "it is a count or a rating, give --task regression."
         )
     stage("Fitting the model")
     threshold = options.huber_threshold or HUBER_THRESHOLD
@@ -184,8 +184,8 @@ def train(
 def _check_loss(loss: str | None, target: tables.Target) -> None:
     if loss in ("logistic", "squared_hinge") and not target.classes:
         raise InputError(
-            f"--loss {loss} is for classes, and {quoted(target.name)} holds quantities. Give --loss squared or "
-            "huber, or --task classification."
+            f"--loss {loss} is for classes, and {quoted(target.name)} holds quantities. Give --loss squared "
+            "or huber, or --task classification."
         )
     if loss == "squared_hinge" and len(target.classes) > 2:
         raise InputError(

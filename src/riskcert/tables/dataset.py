@@ -145,11 +145,18 @@ def _batches(path: Path, roles: Roles, options: ReadOptions) -> Iterator[_Batch]
         kinds: dict[str, Kind] = {name: "category" for name in (exact.id, exact.groups) if name is not None}
         if exact.weights is not None:
             kinds[exact.weights] = "number"
-        if roles.task is not None:
-            kinds[exact.target] = "number" if roles.task == "regression" else "category"
+        if roles.task == "classification":
+            kinds[exact.target] = "category"
+        elif roles.task == "regression" and not _only_words(cells.frame[exact.target]):
+            kinds[exact.target] = "number"
         table = give_types(cells, options, kinds)
         present = is_present(table.frame[exact.target])
         yield _Batch(table if present.all() else table.keep(present), exact, int((~present).sum()))
+
+
+def _only_words(cells: pl.Series) -> bool:
+    """Such a target has the wrong task, not a few bad cells."""
+    return cells.dtype == pl.String and not cells.str.contains(r"\d").any()
 
 
 def _spell_roles(table: Table, roles: Roles, options: ReadOptions) -> Roles:
