@@ -90,7 +90,8 @@ def test_svmlight_rows_are_used_as_given(run, loans):
     inside, far, wider = strict(run("predict saved new.svm --json").stdout)["predictions"]
     assert 0 < inside["guaranteed_low"] < inside["probability"]
     assert (far["guaranteed_low"], far["guaranteed_high"], far["guaranteed_settled"]) == (0, 1, False)
-    assert wider["unseen"] and wider["guaranteed_low"] is None
+    assert wider["unseen"] and wider["probability"] == inside["probability"]
+    assert 0 < wider["guaranteed_low"] < inside["guaranteed_low"]
 
 
 def test_infinity_is_null_beside_a_reason_that_names_the_option(run):

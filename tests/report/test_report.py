@@ -99,7 +99,7 @@ onload = () => document.querySelector("pre").textContent = JSON.stringify(
     verdict: page.querySelector("h1").innerText,
     bottom: page.querySelector("h1").getBoundingClientRect().bottom,
     planted: page.querySelectorAll("#planted").length, sections: page.querySelectorAll("section").length,
-    drawn: [...page.querySelectorAll("#coefficients rect.band")].map(bar => bar.getBoundingClientRect().width),
+    drawn: [...page.querySelectorAll("#coefficients rect.band")].map(bar => bar.getBBox().width),
   })));
 </script>
 """

@@ -70,9 +70,7 @@ class Predictor:
             if name != _NEW_INDICES
         ]
         if rows := self._unseen[_NEW_INDICES]:
-            notes.append(
-                f"No limits are given for {counted(rows, 'row')} with indices beyond training's last."
-            )
+            notes.append(f"Indices beyond the last of training occur in {counted(rows, 'row')}; see unseen.")
         if counts["clipped"]:
             notes.append(
                 f"Extreme numbers were pulled in, as in training, in {counted(counts['clipped'], 'row')}; "
@@ -107,19 +105,28 @@ class Predictor:
                 f"{path.name} is an svmlight file, but the model was trained on a table. Give a table with "
                 f"the columns {listed(list(transformer.kinds_))}."
             )
-        rows = tables.read_svmlight(path, self.cert.model.n_features)
+        # A model that the command line trained on such a file ends in a stand-in for new indices.
+        stand_in = tables.is_svmlight(self.source.table or "")
+        rows = tables.read_svmlight(path, self.cert.model.n_features - stand_in)
         count, beyond = len(rows.labels), np.flatnonzero(rows.beyond)
-        unseen = {_NEW_INDICES: beyond} if len(beyond) else {}
-        return pl.Series("row", np.arange(1, count + 1)), tables.Encoded(
-            rows.X, unseen, np.zeros(count, bool)
+        if len(beyond) and not stand_in:
+            raise InputError(
+                f"Row {beyond[0] + 1} of {path.name} has an index above the model's last, "
+                f"{rows.X.shape[1] - 1}. Number the features from 0, as the model's columns are."
+            )
+        X, unseen = (
+            rows.with_stand_in() if stand_in else rows.X,
+            {_NEW_INDICES: beyond} if len(beyond) else {},
         )
+        return pl.Series("row", np.arange(1, count + 1)), tables.Encoded(X, unseen, np.zeros(count, bool))
 
     def _table(
         self, path: Path, file: FileOptions, id_column: str | None
     ) -> Iterator[tuple[pl.Series, tables.Encoded]]:
         model, label = self.cert.model, self.source.label
         transformer = model.transformer
-        kinds = transformer.kinds_ if transformer else dict.fromkeys(model.feature_names or (), "number")
+        numbers: dict[str, tables.Kind] = dict.fromkeys(model.feature_names or (), "number")
+        kinds = transformer.kinds_ if transformer else numbers
         if not kinds:
             raise InputError(
                 f"The model's features have no names, so they cannot be found in {path.name}. Give the rows "
@@ -145,14 +152,11 @@ class Predictor:
         cert, count = self.cert, len(labels)
         with errors_as_options():
             columns = prediction_columns(cert, encoded.X, self.threshold)
-        beyond = np.zeros(count, bool)
-        beyond[encoded.unseen.get(_NEW_INDICES, [])] = True
         for name, values in columns.items():
             if name.endswith("_settled"):
-                columns[name] = values & ~beyond
-                self._counts[name] += int(columns[name].sum())
+                self._counts[name] += int(values.sum())
             elif name.startswith(LIMITS):
-                absent = beyond | (name.startswith("estimated") and cert.estimates.standard_error is None)
+                absent = name.startswith("estimated") and cert.estimates.standard_error is None
                 # A spreadsheet would read -inf as a formula, and JSON has no word for it.
                 columns[name] = pl.Series(
                     np.where(absent | np.isinf(values), np.nan, values), nan_to_null=True

@@ -229,7 +229,7 @@ def _read(path: Path, columns: ColumnOptions, file: FileOptions, seed: int) -> D
         rows = tables.read_svmlight(path)
         target = tables.infer_target(rows.labels, columns.target or "label", task)
         numbers = RowLabels("row", lambda: [pl.Series(np.arange(1, len(rows.labels) + 1))])
-        return Data(rows.X, target.encode(rows.labels), target, numbers)
+        return Data(rows.with_stand_in(), target.encode(rows.labels), target, numbers)
     options = file.read_options(
         **{name: tuple(getattr(columns, name) or ()) for name in ("drop", "categorical", "numeric")}
     )
@@ -252,7 +252,7 @@ def _read(path: Path, columns: ColumnOptions, file: FileOptions, seed: int) -> D
 def _read_folder(stream: tables.DatasetStream, transformer: tables.TableTransformer) -> Data:
     from riskcert.api.spooling import spool_table
 
-    groups = None
+    groups: Any = None
     if stream.roles.groups is not None:
         groups = np.concatenate([np.asarray(batch.groups) for batch in stream.batches()])
     X, y, weights, groups = spool_table(stream, transformer.fit_batches(stream.features, stream.rows, groups))

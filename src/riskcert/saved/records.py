@@ -138,7 +138,8 @@ def _ellipsoid_values(region: Ellipsoid | None, params: Floats, exact: bool) -> 
     directions = region.directions
     if not exact and directions.size > LISTED_NUMBERS:
         # Turning the directions leaves the set as it is, and a triangle's zeros compress.
-        directions = np.linalg.qr(directions.reshape(len(directions), -1), "r").reshape(-1, *params.shape)
+        triangle = np.asarray(np.linalg.qr(directions.reshape(len(directions), -1), mode="r"))
+        directions = triangle.reshape(-1, *params.shape)
     return {
         "centre": None if np.array_equal(region.centre, params) else pack(region.centre),
         "directions": pack(directions, single_precision=not exact),

@@ -23,6 +23,12 @@ class SparseRows:
     labels: NDArray[np.float64]
     beyond: NDArray[np.float64]
 
+    def with_stand_in(self) -> Any:
+        """X and then `beyond`, as one column that stands for every index that training never reached."""
+        from scipy.sparse import csr_matrix, hstack
+
+        return hstack([self.X, csr_matrix(self.beyond[:, None])], "csr")
+
 
 def is_svmlight(path: str | Path) -> bool:
     name = Path(path).name.lower().removesuffix(".gz").removesuffix(".bz2")
