@@ -95,7 +95,7 @@ class Predictor:
         among = ", fitted to rows no more extreme than training's" if cert.domain.observed else ""
         return (
             f"The limits are on the {name} under the best model of this form{among}, at "
-            f"{100 * cert.confidence:g}% confidence: estimated for each row alone, guaranteed for all at "
+            f"{100 * cert.confidence:.12g}% confidence: estimated for each row alone, guaranteed for all at "
             "once. They are not a range for the outcome itself."
         )
 

@@ -45,6 +45,7 @@ def span_text(span: Span) -> str:
     if not math.isfinite(high - low):
         return "unbounded"
     digits = _digits(span)
+    low = 0.0 if 0 < low < 1e-4 * high else low
     ends = (
         Context(digits, rounding).create_decimal(repr(end + 0.0))
         for rounding, end in ((ROUND_FLOOR, low), (ROUND_CEILING, high))

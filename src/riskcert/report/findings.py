@@ -135,7 +135,7 @@ def influence_cells(audit: "Audit", top: list[dict[str, Any]], source: Source) -
     for row in top:
         error = row["loo_error"]
         bar = "unbounded" if error == math.inf else "exact" if error <= _exact(row) else upper_figure(error)
-        target = f"{row['target']:,.10g}" if isinstance(row["target"], float) else shown(row["target"])
+        target = f"{row['target']:,.8g}" if isinstance(row["target"], float) else shown(row["target"])
         # A shift in the fourth digit of a large prediction must still show.
         digits = _digits(row["score"], row["loo_score"])
         scores = (f"{row[name]:,.{digits}f}" for name in ("score", "loo_score"))
