@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +79,20 @@ def test_steps_that_json_cannot_hold_are_refused(tmp_path):
     with pytest.raises(InputError, match="pipeline"):
         riskcert.save(cert, tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def own_squared(m, _):
+    return m * m / 2, m, 1.0
+
+
+def test_ones_own_loss_is_asked_for_again(tmp_path):
+    X, y = rows()
+    cert = certify(LinearRegressor(alpha=0.1).fit(X, y), X, y)
+    loss = replace(cert.model.loss, name="mine", formula=own_squared)
+    riskcert.save(replace(cert, model=replace(cert.model, loss=loss)), tmp_path)
+    with pytest.raises(InputError, match=r"'mine'.*loss="):
+        riskcert.load(tmp_path)
+    assert riskcert.load(tmp_path, loss).model.loss is loss
 
 
 def test_a_million_columns_make_small_files(tmp_path):

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that help is instant."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -46,6 +47,9 @@ def main() -> None:
     """Run a command; bad input, file trouble and Ctrl-C end in one message, not a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # The libraries load as many lasting objects. Searching them for garbage, during the run and again on
+    # the way out, would take a third of a short command's time.
+    gc.set_threshold(50_000)
     try:
         app()
     except (InputError, OSError) as error:
@@ -59,3 +63,5 @@ def main() -> None:
         if ending.code == 130:
             print("riskcert: Interrupted. No file was left half written.", file=sys.stderr)
         raise
+    finally:
+        gc.freeze()

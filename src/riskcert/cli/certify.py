@@ -57,7 +57,10 @@ def certify(
         stage("Finding the rows that matter")
         audit = None
         if _audit_is_cheap(trained, _AUDIT_BUDGET if out is None else _REPORT_AUDIT_BUDGET):
-            audit = trained.audit(_AUDIT_REFITS)
+            try:
+                audit = trained.audit(_AUDIT_REFITS)
+            except InputError as error:
+                data = data.noting(f"The rows that matter could not be found. {error}")
         top = [] if audit is None else audit.most_influential(5).to_dicts()
         plan = findings.quick_plan(cert)
         if out is not None:
