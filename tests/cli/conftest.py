@@ -19,7 +19,7 @@ def loans():
             "age": age,
             "city": city,
             "late": np.where(signal + rng.logistic(size=1200) > 0, "yes", "no"),
-            "owed": 1000 + 200 * signal + rng.uniform(-100, 100, 1200),
+            "owed": (1000 + 200 * signal + rng.uniform(-100, 100, 1200)).round(2),
         }
     )
 

@@ -57,6 +57,7 @@ def test_the_rows_of_a_flip_do_flip_it(run):
     ("words", "named"),
     [
         (f"plan {OWED} --goal -1", "--goal"),
+        (f"plan {OWED} --against-alpha 0.01", "--against-alpha"),
         (f"audit {OWED} --flip city", "'city=Lima'"),
         (f"audit {OWED} --without 1", "--without names '1'"),
         (f"audit {OWED} --out owed.csv", "own input"),

@@ -67,7 +67,8 @@ def certify(
             from riskcert.saved import save
 
             stage("Forecasting")
-            if not plan.reason and not cert.reason and cert.model.params.size <= _FORECAST_PARAMETERS:
+            foreseeable = cert.at_own_penalty and not (plan.reason or cert.reason)
+            if foreseeable and cert.model.params.size <= _FORECAST_PARAMETERS:
                 plan = trained.plan(proof, cert)
             stage("Writing the report")
             command = shlex.join(["riskcert", *sys.argv[1:]])

@@ -15,6 +15,7 @@ from riskcert.cli.options import (
     require_positive,
     with_option_groups,
 )  # fmt: skip
+from riskcert.errors import InputError
 
 
 @with_option_groups
@@ -31,6 +32,8 @@ def plan(
     Example: riskcert plan loans.csv --target late --goal 0.001
     """
     require_positive("--goal", goal)
+    if proof.against_alpha is not None:
+        raise InputError("--against-alpha has no forecast. To plan for that penalty, give it as --alpha.")
     with terminal.progress(3 + guarantee) as stage:
         from riskcert.cli.training import train
         from riskcert.report import findings

@@ -1,7 +1,7 @@
 """Sentences and small tables about an audit and a plan, for the terminal, notebooks and the report."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from riskcert.api.wording import explain, figure, upper_figure
@@ -56,7 +56,9 @@ def task_sentence(model: "LinearModel", target: str | None) -> str:
 def quick_plan(cert: "Certificate") -> Plan:
     """The forecasts that follow from a certificate's own estimates, at no cost."""
     units = cert.scored_units if cert.grouped else cert.rows
-    return forecast(cert.rows, units, cert.model.alpha, cert.estimates, None, None)
+    # Against another penalty, more rows would not close the part of the gap that the penalty makes.
+    estimates = cert.estimates if cert.at_own_penalty else replace(cert.estimates, optimisation_error=0.0)
+    return forecast(cert.rows, units, cert.alpha, estimates, None, None)
 
 
 def forecast_sentence(plan: Plan) -> str:
@@ -64,7 +66,8 @@ def forecast_sentence(plan: Plan) -> str:
         return plan.reason
     today, double, tenfold, _ = plan.forecasts
     return (
-        f"Estimated, at this penalty: the gap would fall from {figure(today.excess_risk)} to "
+        f"Estimated, for a fit at penalty {plan.alpha:g}: the gap would fall from "
+        f"{figure(today.excess_risk)} to "
         f"{figure(double.excess_risk)} with twice the rows, and to {figure(tenfold.excess_risk)} with ten "
         "times."
     )
