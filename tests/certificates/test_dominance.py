@@ -253,10 +253,26 @@ class Reference:
         scores = models.reshape(-1, models.shape[-1]) @ self.X.T
         return losses(self.case.loss, scores.reshape(*models.shape[:2], -1), self.y)
 
+    @property
+    def intercept_share(self):
+        """Theta of the proof's step 3."""
+        if self.bets.reach.problem.penalize_intercept:
+            return 1 / (self.domain.radius**2 + 1)
+        return 0.05 if self.case.loss in ("squared", "huber") else 0.2
+
+    @property
+    def ladder_share(self):
+        return 0.05 if self.case.loss in ("squared", "huber") else 0.2
+
     def reach(self, changes):
-        squares = self.domain.radius**2 * (changes[..., : self.d] ** 2).sum(axis=(-1, -2))
+        squares, theta = (
+            self.domain.radius**2 * (changes[..., : self.d] ** 2).sum(axis=(-1, -2)),
+            self.intercept_share,
+        )
         return np.sqrt(
-            squares / 0.8 + (changes[..., -1] ** 2).sum(axis=-1) / 0.2 if self.case.intercept else squares
+            squares / (1 - theta) + (changes[..., -1] ** 2).sum(axis=-1) / theta
+            if self.case.intercept
+            else squares
         )
 
     def length(self, changes):
@@ -307,11 +323,16 @@ class Reference:
 
     def following_cost(self, stakes):
         """The exact maximum of the last term of (1), over the wealth that Markov's inequality allows."""
-        wealth = len(self.models) / (0.8 * self.delta) * stakes / stakes.sum(axis=1, keepdims=True)
+        wealth = (
+            len(self.models)
+            / ((1 - self.ladder_share) * self.delta)
+            * stakes
+            / stakes.sum(axis=1, keepdims=True)
+        )
         return (stakes * np.log(wealth)).sum(axis=1) / self.n
 
     def rung_cost(self, step):
-        share = 0.2 * self.delta * 4 / ((step + 4) * (step + 5))
+        share = self.ladder_share * self.delta * 4 / ((step + 4) * (step + 5))
         return len(self.models) * self.bets.anchor * 2.0**step * np.log(1 / share) / self.n
 
     def bound(self, models, following=True):
@@ -445,7 +466,11 @@ def test_each_rows_limit_is_the_most_that_its_scores_can_move(name):
     spread = 1 if k == 1 else math.sqrt(2)
     squares = (ref.X[:, : ref.d] ** 2).sum(axis=1) / ref.domain.radius**2
     assert limits(1e30, 2) == pytest.approx(
-        2 * spread * np.sqrt(0.8 * squares + 0.2 if ref.case.intercept else squares)
+        2
+        * spread
+        * np.sqrt(
+            (1 - ref.intercept_share) * squares + ref.intercept_share if ref.case.intercept else squares
+        )
     )
     if ref.case.wide:
         squares = ((ref.X[:, : ref.d] - metric.pivot) ** 2).sum(axis=1) / metric.alpha

@@ -146,7 +146,8 @@ class Exact:
         ]
         self.mean = sum(models[k] for k in folds) / len(folds)
         self.centre, self.directions = exact(expansion.centre), exact(expansion.geometry.on_rows.directions)
-        self.diagonal = np.array([mp.mpf(radius) ** 2 / mp.mpf("0.8")] * 2 + [mp.mpf(5)])
+        theta = mp.mpf("0.05" if expansion.loss.kind == "residual" else "0.2")
+        self.diagonal = np.array([mp.mpf(radius) ** 2 / (1 - theta)] * 2 + [1 / theta])
 
     def change(self, coordinates):
         """H is the metric in which the computed directions are orthonormal."""

@@ -184,8 +184,9 @@ def certify(
         quality = proof.quality or measure_quality(
             problem.rows, fitted.loss, lambda block: block.scores(params), source
         )
+        method = "held-out" if held_out and method == "crossfit" else method
         return Certificate(
-            proof.excess_risk, proof.reason, float(confidence), "held-out" if held_out and method == "crossfit" else method,
+            proof.excess_risk, proof.reason, float(confidence), method,
             alpha, problem.rows.n_rows, proof.scored_units, grouped, proof.domain, proof.region,
             estimate(problem, params, best), quality, duplicate_share(problem.rows), seed, fitted,
         )  # fmt: skip

@@ -106,8 +106,9 @@ def _verdict(cert: "Certificate") -> str:
             f"Uninformative: the guarantee is {figure(share)} times the model's whole gain over a constant "
             "prediction. More rows, fewer columns or a larger penalty would tighten it."
         )
+    penalty = "the same" if cert.at_own_penalty else "the other"
     return (
-        f"Informative: with {_confidence(cert)}, unlimited data at {'the same' if cert.at_own_penalty else 'the other'} penalty would lower the penalised "
+        f"Informative: with {_confidence(cert)}, unlimited data at {penalty} penalty would lower the penalised "
         f"loss by at most {upper_figure(cert.excess_risk)}"
         f"{' among rows no more extreme than those seen' if cert.domain.observed else ''}, which is about "
         f"{figure(float(f'{100 * share:.2g}'))}% of what the model already gains over a constant prediction."

@@ -46,7 +46,7 @@ def lead_limits(region: Ellipsoid, block: Block, radius: float) -> Floats:
         scores, shapes = np.pad(scores, ((1, 0), (0, 0))), np.pad(shapes, ((1, 0), (1, 0), (0, 0)))
     same = np.diag_indices(len(scores))
     leads = _ends(scores[:, None] - scores, shapes[same][:, None] + shapes[same] - 2 * shapes, block, radius)
-    leads[:, *same] = 0
+    leads[:, same[0], same[1]] = 0
     return leads
 
 

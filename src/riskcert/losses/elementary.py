@@ -31,7 +31,7 @@ def exp_nonpositive(x: float) -> float:
     rest = (x - exponent * _LOG2_HIGH) - exponent * _LOG2_LOW
     total = (1 + rest) + rest * rest * _polynomial(rest, _EXP_SERIES)
     power_of_two: float = np.int64((np.int64(exponent) + 1023) << 52).view(np.float64)
-    return total * power_of_two
+    return float(total * power_of_two)
 
 
 @inline

@@ -52,9 +52,15 @@ class Block:
         intercept: bool, start: int = 0, groups: Integers | None = None,
     ) -> "Block":  # fmt: skip
         """A block of all the rows of a matrix."""
-        weight = np.ones(len(target)) if weight is None else np.require(weight, float, "CW")
+        weight = np.ones(len(target)) if weight is None else np.require(weight, float, ("C", "W"))
         return cls(
-            matrix, np.arange(len(target)), np.require(target, float, "CW"), weight, intercept, start, groups
+            matrix,
+            np.arange(len(target)),
+            np.require(target, float, ("C", "W")),
+            weight,
+            intercept,
+            start,
+            groups,
         )
 
     def __len__(self) -> int:

@@ -12,7 +12,8 @@ from riskcert.arrays import Floats
 from riskcert.certificates.crossfit.minorants import EXPOSURE
 from riskcert.certificates.crossfit.reach import Reach
 
-_LADDER_SHARE = 0.2
+# Far models of a regression are easy to refute, so its ladder needs little of the failure probability.
+_LADDER_SHARE = {"margin": 0.2, "residual": 0.05}
 _SPLITS = 24
 
 
@@ -61,6 +62,10 @@ class Bets:
     def mean(self) -> Floats:
         return np.asarray(sum(fold.share * fold.params for fold in self.folds))
 
+    @property
+    def _ladder_delta(self) -> float:
+        return self.delta * _LADDER_SHARE[self.reach.problem.loss.kind]
+
     def _distances(self, centre: Floats) -> Floats:
         return np.array([self.reach.of(fold.params - centre) for fold in self.folds])
 
@@ -87,7 +92,7 @@ class Bets:
             [fold.stake(self.reach, limit) for fold, limit in zip(self.folds, limits, strict=True)]
         )
         count = len(self.folds)
-        wealth = count / (self.delta * (1 - _LADDER_SHARE)) + count - 1
+        wealth = count / (self.delta - self._ladder_delta) + count - 1
         costs = (stakes * np.log(wealth * stakes / stakes.sum(axis=0))).sum(axis=0)
         return np.asarray(costs.max(axis=-1) / self.units)
 
@@ -104,9 +109,7 @@ class Bets:
         step = np.ceil(np.log2(np.maximum(stake / self.anchor, 1.0)))
         weight = 4 / ((step + 4) * (step + 5))
         height = self.anchor * 2**step * (1 + 1e-12)
-        return height, len(self.folds) * height * np.log(
-            1 / (self.delta * _LADDER_SHARE * weight)
-        ) / self.units
+        return height, len(self.folds) * height * np.log(1 / (self._ladder_delta * weight)) / self.units
 
 
 def ladder_anchor(reach: Reach) -> float:

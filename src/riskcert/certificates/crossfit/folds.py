@@ -43,10 +43,8 @@ def _fold(training: Problem, params: Floats, share: float, reach: Reach, delta: 
     def moments(block: Block) -> Floats:
         at = loss.evaluate(block.scores(model), block.target)
         steep = steepness(at)
-        return (
-            np.array([at.values, (at.slopes**2).sum(axis=0), at.curvatures.sum(axis=0), steep, steep**2])
-            @ block.weight
-        )
+        parts = at.values, (at.slopes**2).sum(axis=0), at.curvatures.sum(axis=0), steep, steep**2
+        return np.array([part @ block.weight for part in parts])
 
     risk, squares, curvature, steep, steep_square = problem.rows.reduce(moments) / rows.total_weight
     curvature = max(curvature, 1e-3 * loss.smoothness)

@@ -63,7 +63,8 @@ class DenseGeometry:
     @cached_property
     def _data_shares(self) -> Floats:
         """Along each axis, the share of H that comes from the rows, not from the penalty."""
-        return np.clip(1 - self._alpha * np.vecdot(self._axes.T, self._axes.T @ self._penalty), 0, 1)
+        penalised = self._alpha * np.vecdot(self._axes.T, self._axes.T @ self._penalty)
+        return np.asarray(np.clip(1 - penalised, 0, 1))
 
     @property
     def noise(self) -> tuple[float, float]:

@@ -11,13 +11,14 @@ from riskcert.certificates.record import Domain, Ellipsoid
 from riskcert.problem import Problem
 
 # Cauchy-Schwarz splits a score's change between the coefficients and the intercept; any split is valid.
-_INTERCEPT_SHARE = 0.2
+# A rare class resists a free intercept only weakly, so a classifier needs its moves bounded more closely.
+_FREE_INTERCEPT_SHARE = {"margin": 0.2, "residual": 0.05}
 
 
 def row_reach(norms: Floats, column_weights: tuple[float, float]) -> Floats:
     """A change e moves the scores of a row of this norm by at most this times N(e)."""
     coefficients, intercept = column_weights
-    return np.sqrt(norms**2 / coefficients + (1 / intercept if intercept else 0.0))
+    return np.asarray(np.sqrt(norms**2 / coefficients + (1 / intercept if intercept else 0.0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +31,11 @@ class Reach:
     @cached_property
     def column_weights(self) -> tuple[float, float]:
         """N(e)^2 is the first times |coefficients|^2, plus the second times |intercepts|^2."""
-        share = _INTERCEPT_SHARE if self.problem.rows.intercept else 0.0
-        return max(self.domain.radius, 1e-30) ** 2 / (1 - share), 1 / share if share else 0.0
+        problem, square = self.problem, max(self.domain.radius, 1e-30) ** 2
+        if not problem.free_intercept:
+            return (square + 1, square + 1) if problem.rows.intercept else (square, 0.0)
+        share = _FREE_INTERCEPT_SHARE[problem.loss.kind]
+        return square / (1 - share), 1 / share
 
     @cached_property
     def diagonal(self) -> Floats:

@@ -37,12 +37,9 @@ class Budget(NamedTuple):
         cells = k == 1 and n <= 200_000
         cost = n * (gram + (400 if cells else 60 * k)) + side**3 / 4 + 1e6
         usual = int(np.clip(5e8 / cost, 2, 200))
-        return cls(
-            usual,
-            int(np.clip(1e10 / cost, 12, max(usual, min(300, 1.5e9 / cost + n / 1500)))),
-            cells,
-            side <= 300,
-        )
+        # A second and a half on a small table, and ten on a large one, where the alternative is no guarantee.
+        most = int(np.clip((1.5e9 + min(8.5e9, n * cost / 1500)) / cost, 12, 300))
+        return cls(usual, max(usual, most), cells, side <= 300)
 
 
 @dataclass(frozen=True)
@@ -88,7 +85,8 @@ class Search:
                 break
         last = self.passes + budget.usual // 3
         while self.passes < last and (standing := np.flatnonzero(bounds >= 0)).size:
-            if not self._improve(*divmod(int(standing[-1]), bounds.shape[1]), finest=1.2):
+            row, column = divmod(int(standing[-1]), bounds.shape[1])
+            if not self._improve(row, column, finest=1.2):
                 break
         return self.grid
 
@@ -162,7 +160,7 @@ class Search:
         """Roughly how far a typical row's loss can move within the cell."""
         outer, _, far = self._limits(cell)
         slope = self._expansion.typical_slope * self._bets.reach.spread
-        return min(outer * self._expansion.typical_rise, slope * far)
+        return float(min(outer * self._expansion.typical_rise, slope * far))
 
     def _next_rung(self, cell: _Cell) -> tuple[float, float]:
         """A rung that is allowed throughout the cell and above any stake tried on it, with its cost."""
