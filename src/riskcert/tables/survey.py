@@ -18,7 +18,8 @@ from riskcert.tables.names import option, quoted
 from riskcert.tables.pilot import centre_and_scale, clipping_norm
 from riskcert.tables.table import Kind, Table, kind_of
 
-_MAX_DENSE_WIDTH = 2_000
+# (columns, columns for each filled cell): past both, sparse rows are the smaller or the quicker to fit.
+_SPARSE_BEYOND = (2000, 2), (400, 30)
 
 
 class Survey:
@@ -72,8 +73,8 @@ class Survey:
         clip = clipping_norm(scale_numbers(numbers, list(self._pilot))[2]) if numbers else 0.0
         encoding = Encoding(numbers, tuple(map(self._category, self._spellings)), clip, sparse=False)
         if sparse is None:
-            mostly_zeros = encoding.width > 2 * (encoding.number_width + len(encoding.categories))
-            sparse = mostly_zeros and encoding.width > _MAX_DENSE_WIDTH
+            filled = encoding.number_width + len(encoding.categories)
+            sparse = any(encoding.width > max(width, times * filled) for width, times in _SPARSE_BEYOND)
         return replace(encoding, sparse=sparse)
 
     def _category(self, name: str) -> CategoryColumn:
