@@ -258,11 +258,11 @@ class Reference:
         """Theta of the proof's step 3."""
         if self.bets.reach.problem.penalize_intercept:
             return 1 / (self.domain.radius**2 + 1)
-        return 0.05 if self.case.loss in ("squared", "huber") else 0.2
+        return 0.05 if self.case.loss == "squared" else 0.2
 
     @property
     def ladder_share(self):
-        return 0.05 if self.case.loss in ("squared", "huber") else 0.2
+        return 0.05 if self.case.loss == "squared" else 0.2
 
     def reach(self, changes):
         squares, theta = (

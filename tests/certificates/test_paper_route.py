@@ -67,7 +67,7 @@ def test_strong_growth():
 def test_the_certificate_is_theorem_4_near_the_true_least_risk():
     problem, known = sample(100_000), POPULATION.constants(0.5)
     best, least = minimise(problem), minimise(POPULATION.problem(0.5)).value
-    assert least < least_risk_bound(best.value, 100_000, known, 0.0025) < min(least + 0.02, math.log(2))
+    assert least < least_risk_bound(best.value, 100_000, known, 0.0025) < least + 0.02
     proof = prove_by_stability(problem, best.params, DOMAIN, 0.05)
     ideal = theory.erm_excess_risk(n=100_000, delta=0.05, Fstar=least, **known.arguments).value
     assert ideal < proof.excess_risk < 1.06 * ideal

@@ -146,7 +146,7 @@ class Exact:
         ]
         self.mean = sum(models[k] for k in folds) / len(folds)
         self.centre, self.directions = exact(expansion.centre), exact(expansion.geometry.on_rows.directions)
-        theta = mp.mpf("0.05" if expansion.loss.kind == "residual" else "0.2")
+        theta = mp.mpf("0.05" if expansion.loss.name == "squared" else "0.2")
         self.diagonal = np.array([mp.mpf(radius) ** 2 / (1 - theta)] * 2 + [1 / theta])
 
     def change(self, coordinates):

@@ -11,9 +11,10 @@ import numpy as np
 from riskcert.arrays import Floats
 from riskcert.certificates.crossfit.minorants import EXPOSURE
 from riskcert.certificates.crossfit.reach import Reach
+from riskcert.certificates.domain import needs_target_range
 
-# Far models of a regression are easy to refute, so its ladder needs little of the failure probability.
-_LADDER_SHARE = {"margin": 0.2, "residual": 0.05}
+# The squared loss refutes far models easily, so its ladder needs little of the failure probability.
+_LADDER_SHARE, _STEEP_LADDER_SHARE = 0.2, 0.05
 _SPLITS = 24
 
 
@@ -64,7 +65,7 @@ class Bets:
 
     @property
     def _ladder_delta(self) -> float:
-        return self.delta * _LADDER_SHARE[self.reach.problem.loss.kind]
+        return self.delta * (_STEEP_LADDER_SHARE if needs_target_range(self.reach.problem) else _LADDER_SHARE)
 
     def _distances(self, centre: Floats) -> Floats:
         return np.array([self.reach.of(fold.params - centre) for fold in self.folds])

@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from riskcert.arrays import Floats
+from riskcert.certificates.domain import needs_target_range
 from riskcert.certificates.record import Domain, Ellipsoid
 from riskcert.problem import Problem
 
 # Cauchy-Schwarz splits a score's change between the coefficients and the intercept; any split is valid.
-# A rare class resists a free intercept only weakly, so a classifier needs its moves bounded more closely.
-_FREE_INTERCEPT_SHARE = {"margin": 0.2, "residual": 0.05}
+# A loss that resists a far intercept only weakly needs that intercept's moves bounded more closely.
+_FREE_INTERCEPT_SHARE, _STEEP_INTERCEPT_SHARE = 0.2, 0.05
 
 
 def row_reach(norms: Floats, column_weights: tuple[float, float]) -> Floats:
@@ -34,7 +35,7 @@ class Reach:
         problem, square = self.problem, max(self.domain.radius, 1e-30) ** 2
         if not problem.free_intercept:
             return (square + 1, square + 1) if problem.rows.intercept else (square, 0.0)
-        share = _FREE_INTERCEPT_SHARE[problem.loss.kind]
+        share = _STEEP_INTERCEPT_SHARE if needs_target_range(problem) else _FREE_INTERCEPT_SHARE
         return square / (1 - share), 1 / share
 
     @cached_property
