@@ -54,6 +54,15 @@ def test_unscaled_and_offset_columns_give_the_true_optimum(loss, seed, n):
     assert values_and_slopes(loss, scores, y)[0].mean() == pytest.approx(tidy(best)[0], abs=1e-8)
 
 
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("n", [50, 5000])
+def test_timestamps_converge_in_few_passes(loss, n):
+    Z, y = draw(loss, n, 4, np.random.default_rng(0))
+    moved, plain = (estimator(loss).fit(X, y) for X in (1e3 * Z + 1.7e9, 1e3 * Z))
+    assert moved.n_iter_ < 100
+    np.testing.assert_allclose(moved.coef_, plain.coef_, rtol=1e-5, atol=1e-9)
+
+
 @pytest.mark.parametrize("scale", [1e-12, 1e9])
 def test_the_targets_units_do_not_matter(scale):
     X, y = draw("squared", 500, 4, np.random.default_rng(2))

@@ -54,6 +54,10 @@ class _Preconditioner:
         factorising = self.size**2 / (40 * self.problem.rows.n_rows)
         return self.share * (1 + self.size / 30) + factorising
 
+    def pays(self, pace: float, wanted: float) -> bool:
+        """Whether rebuilding beats going on, when each pass multiplies the decrement by `pace`."""
+        return pace > 0.02 and bool(min(pace, 1.0) ** (self.cost + 2) >= wanted)
+
     def rebuild(self, params: Floats) -> None:
         if self.diagonal:
             self.hessian = DiagonalHessian.at(self.problem, params, self.damping)
@@ -99,7 +103,7 @@ def _line_search(
         fall = start.value - trial.value
         end_slope = float(np.vdot(trial.gradient, direction))
         # Once the fall is lost in the value's rounding, only the slopes can judge a step.
-        by_slopes = fall >= -1e3 * _ROUNDING * start.value and abs(end_slope) <= 0.9 * slope
+        by_slopes = fall >= -1e3 * _ROUNDING * start.value and end_slope >= -0.9 * slope
         if fall >= max(1e-4 * length * slope, _ROUNDING * start.value) or by_slopes:
             return trial, passes
         if length * slope < _ROUNDING * start.value and passes >= 3:
@@ -117,43 +121,41 @@ def _descend(problem: Problem, params: Floats, tolerance: float, relative: float
     inner, least_value = _Preconditioner(problem), 1e-10 * point.value
     inner.rebuild(params)
     history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
-    age, previous, stalls = 0, math.inf, 0
+    age, previous, record, record_pass = 0, math.inf, math.inf, 0
+    # On a handful of rows the last digits cost next to nothing.
+    goal = min(relative, 1e-21) if problem.rows.n_rows <= 200 and tolerance <= TOLERANCE else relative
     while True:
         direction = _direction(point.gradient, history, inner)
         decrement = float(np.vdot(point.gradient, direction))
         norm = math.sqrt(np.vdot(point.gradient, point.gradient))
-        settled = abs(decrement) <= relative * max(point.value, least_value)
-        if (settled and norm <= tolerance) or stalls >= 3 or passes >= _MAX_PASSES:
+        room = abs(decrement) / max(point.value, least_value, 1e-300)
+        if room < record / 2:
+            record, record_pass = room, passes
+        stuck = room <= relative and passes - record_pass >= (100 if inner.diagonal else 6)
+        if (room <= goal and norm <= tolerance) or stuck or not decrement > 0 or passes >= _MAX_PASSES:
             break
-        # Rebuild when the passes spent, and those still needed at this pace, each cost more than that does.
-        wanted = (
-            min(relative * max(point.value, least_value) / decrement, (tolerance / norm) ** 2)
-            if decrement and norm
-            else 1.0
-        )
-        pace = decrement / previous if previous else 1.0
-        if age >= inner.cost and pace > 0.02 and min(pace, 1.0) ** (inner.cost + 2) > wanted:
+        wanted = min(goal / max(room, goal), (tolerance / norm) ** 2 if norm > tolerance else 1.0)
+        if age >= inner.cost and inner.pays(decrement / previous, wanted):
             inner.rows_wanted = min(3 * inner.rows_wanted, problem.rows.n_rows)
             inner.rebuild(point.params)
             history.clear()
             age, previous = 0, math.inf
             continue
         reached, spent = _line_search(problem, point, direction, decrement)
+        if reached is None and not age:
+            break
         passes, age, previous = passes + spent, age + spent, decrement
         inner.damping = min(1.0, 10 * inner.damping + 0.01) if spent > 2 else inner.damping / 2
-        # A column in the millions keeps the gradient's rounding error above any fixed tolerance.
-        stalls += reached is None or abs(decrement) <= 1e-28 * max(point.value, least_value)
         if reached is None:
-            age, previous = _MAX_PASSES, 0.0
-            if not decrement > 0:
-                break
+            age = _MAX_PASSES
             continue
         step, change = reached.params - point.params, reached.gradient - point.gradient
         if (curvature := float(np.vdot(step, change))) > 0:
             history.append((step, change, curvature))
         point = reached
     shortfall = None
-    if not settled or (norm > tolerance and passes >= _MAX_PASSES):
+    # A column in the millions keeps the gradient's rounding error above any fixed tolerance.
+    if not room <= (relative if norm <= tolerance else 1e-4 * relative):
         shortfall = (
             f"The solver stopped after {passes} passes, at gradient norm {norm:.1e}, short of the optimum. "
             "Centre and scale the columns, or raise alpha."
@@ -183,6 +185,4 @@ def minimise(problem: Problem, start: Floats | None = None, tolerance: float = T
     problem.loss.require("The ERM solver", "convex")
     with single_threaded_blas(), np.errstate(all="ignore"):
         start = _first_guess(problem) if start is None else start
-        # On a handful of rows the last digits cost next to nothing.
-        relative = 1e4 * tolerance**2 if problem.rows.n_rows > 200 else 0.0
-        return _descend(problem, start, tolerance, max(relative, 1e-21))
+        return _descend(problem, start, tolerance, max(1e4 * tolerance**2, 1e-21))
