@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from riskcert.arrays import Floats
-from riskcert.planning.path import Stop, walk
+from riskcert.planning.path import Stop, by_validation, walk
 from riskcert.planning.thinning import thin
 from riskcert.problem import Problem
 from riskcert.problem.curvature import DenseHessian
@@ -19,13 +19,9 @@ ALPHA_GRID = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 # A penalty so large that the model is a constant, on columns of ordinary size.
 _CONSTANT = 1e6
 # What may be given up for a larger penalty, as shares of the gain over a constant.
-_LEAST_SLACK, _MOST_SLACK = 0.002, 0.03
+_LEAST_SLACK, _MOST_SLACK, _RESCUE_SLACK = 0.002, 0.03, 0.06
 # About log(grid size / delta): the rows that a sample can miss at the usual confidence.
 _UNSEEN_ROWS = 5.0
-
-
-def _worth(best: Stop, constant: Stop) -> float:
-    return max(min(constant.new_loss - best.new_loss, best.new_loss), 0.0)
 
 
 def _exposure(problem: Problem, params: Floats, n_rows: int) -> tuple[float, float]:
@@ -63,15 +59,19 @@ def choose_alpha(problem: Problem) -> Problem:
             best = min(stops, key=lambda each: each.new_loss)
             # Past the best penalty fits grow slower and worse. One rise may be a dip between two scales.
             past = [later for later in stops if later.alpha < best.alpha]
-            if len(past) >= (1 if problem.wide else 2) and stop.new_loss > 1.02 * best.new_loss:
+            if len(past) >= (1 if by_validation(judged) else 2) and stop.new_loss > 1.02 * best.new_loss:
                 break
         chosen = replace(judged, alpha=best.alpha)
         exposure, least = _exposure(chosen, best.params, problem.rows.n_rows)
-    worth = _worth(best, constant)
+    gain = max(constant.new_loss - best.new_loss, 0.0)
+    worth = min(gain, best.new_loss)
+    # When the best penalty's guarantee would be of little use, a useful one is worth a little more.
+    useless = exposure / (best.alpha + least) > gain / 4
+    most = _RESCUE_SLACK * gain if useless else _MOST_SLACK * worth
 
     def affordable(stop: Stop) -> bool:
         tightening = exposure * (1 / (best.alpha + least) - 1 / (stop.alpha + least))
         slack = max(best.full_optimism, _LEAST_SLACK * worth, tightening / 2)
-        return stop.new_loss <= best.new_loss + min(slack, _MOST_SLACK * worth)
+        return stop.new_loss <= best.new_loss + min(slack, most)
 
     return replace(problem, alpha=next(filter(affordable, stops), best).alpha)

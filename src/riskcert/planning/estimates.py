@@ -8,7 +8,7 @@ import numpy as np
 from riskcert.arrays import Floats
 from riskcert.certificates.record import Ellipsoid
 from riskcert.planning.noise import Noise, measure_noise, probed_trace
-from riskcert.planning.path import walk
+from riskcert.planning.path import by_validation, walk
 from riskcert.planning.thinning import thin
 from riskcert.problem import Problem
 from riskcert.problem.objective import MAX_DENSE_PARAMETERS
@@ -52,12 +52,12 @@ class Estimates:
 
 
 def _refitted_cost(problem: Problem, best: Floats, design_effect: float = 1.0) -> float:
-    factors = _SMALLER_WIDE if problem.wide else _SMALLER
+    factors = _SMALLER_WIDE if by_validation(problem) else _SMALLER
     stops = walk(problem, [problem.alpha * factor for factor in (1, *factors)], best)
     # The best model's loss lies midway between a fit's loss on its own rows and on new ones. A wide fit
     # is too far from the best model for that, so it is credited only with its gain on new rows.
     here, *smaller = (
-        stop.fitted + stop.optimism * (1 if problem.wide else design_effect / 2) for stop in stops
+        stop.fitted + stop.optimism * (1 if by_validation(problem) else design_effect / 2) for stop in stops
     )
     return max(here - min(smaller), 0.0)
 

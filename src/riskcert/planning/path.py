@@ -17,6 +17,7 @@ from riskcert.stability.step import Expansion
 _VALIDATION_KEYS = stream(0, "validation")
 _VALIDATION_SHARE = 0.2
 _LOOSE = 1e-5
+_LEAVE_ONE_OUT_WORK = 1e10
 
 
 class Stop(NamedTuple):
@@ -66,9 +67,15 @@ def _split(rows: Rows) -> tuple[Rows, Rows]:
     return (training, validation) if training.total_weight and validation.total_weight else (rows, rows)
 
 
+def by_validation(problem: Problem) -> bool:
+    """Whether leave-one-out, which takes a pass with a square matrix, would cost far more than a fit."""
+    k, width = problem.shape
+    return problem.wide or problem.rows.n_rows * (k * width) ** 2 > _LEAVE_ONE_OUT_WORK
+
+
 def walk(problem: Problem, alphas: Iterable[float], start: Floats | None = None) -> Iterator[Stop]:
-    """Fit each penalty from the last one's fit. Leave-one-out judges it, or a fifth of the rows if wide."""
-    training, validation = _split(problem.rows) if problem.wide else (problem.rows, None)
+    """Fit each penalty from the last one's fit. Leave-one-out judges it, or a fifth of the rows if that is slow."""
+    training, validation = _split(problem.rows) if by_validation(problem) else (problem.rows, None)
     for alpha in alphas:
         current = replace(problem, rows=training, alpha=alpha)
         start = minimise(current, start, _LOOSE).params

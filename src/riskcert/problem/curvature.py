@@ -80,13 +80,12 @@ class DenseHessian:
     """A positive definite Hessian by its lower Cholesky factor.
 
     `ridge` is the share by which the diagonal had to grow for the factor to exist: 0 for an exact one.
-    `least_pivot` near 0 means nearly dependent columns, and about that many digits lost.
     """
 
     coordinates: Coordinates
     factor: Floats
     ridge: float
-    least_pivot: float
+    diagonal: Floats
 
     @classmethod
     def at(
@@ -103,7 +102,7 @@ class DenseHessian:
     def of(cls, problem: Problem, coordinates: Coordinates, gram: Floats) -> "DenseHessian":
         """Add the penalty to a mean Gram matrix, which is overwritten, and factorise."""
         matrix = coordinates.matrix(gram)
-        diagonal = matrix.diagonal().reshape(-1, problem.rows.width) + problem.alpha * problem.penalised
+        diagonal = matrix.diagonal().reshape(-1, problem.rows.width) + problem.penalty_curvature
         # A free intercept has no curvature at all when every row sits on a straight part of the loss.
         diagonal = np.maximum(diagonal.ravel(), 1e-12 * problem.alpha)
         for ridge in (0.0, 1e-14, 1e-11, 1e-8, 1e-5, 1e-2, 10.0):
@@ -111,7 +110,12 @@ class DenseHessian:
             factor, failed = lapack.dpotrf(matrix.T, lower=True)
             if not failed:
                 break
-        return cls(coordinates, factor, ridge, float((factor.diagonal() ** 2 / diagonal).min()))
+        return cls(coordinates, factor, ridge, diagonal)
+
+    @property
+    def least_pivot(self) -> float:
+        """Near 0 for nearly dependent columns, where about that many digits are lost."""
+        return float((self.factor.diagonal() ** 2 / self.diagonal).min())
 
     def solve(self, gradient: Floats) -> Floats:
         """H^-1 gradient."""
@@ -169,7 +173,7 @@ class DiagonalHessian:
         diagonal = np.append(np.maximum(squares - centre * sums, 1e-14 * squares), total)[
             : problem.rows.width
         ]
-        diagonal = diagonal / problem.rows.total_weight + problem.alpha * problem.penalised
+        diagonal = diagonal / problem.rows.total_weight + problem.penalty_curvature
         return cls(Coordinates.of(problem, centre), diagonal)
 
     def solve(self, gradient: Floats) -> Floats:

@@ -46,6 +46,11 @@ class Problem:
             mask[-1] = 0
         return mask
 
+    @cached_property
+    def penalty_curvature(self) -> Floats:
+        """The penalty's curvature in each column of `params`."""
+        return self.alpha * self.penalised
+
     def on(self, rows: Rows) -> "Problem":
         return replace(self, rows=rows)
 
@@ -55,5 +60,5 @@ class Problem:
     def value_and_gradient(self, params: Floats) -> tuple[float, Floats]:
         loss, weight = self.loss, self.rows.total_weight
         total, gradient = self.rows.reduce(lambda block: block.loss_and_gradient(loss, params))
-        pull = self.alpha * self.penalised * params
+        pull = self.penalty_curvature * params
         return total / weight + float(np.vdot(params, pull)) / 2, gradient / weight + pull

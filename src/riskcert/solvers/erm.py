@@ -52,7 +52,7 @@ class _Preconditioner:
         if self.diagonal:
             return 10.0
         factorising = self.size**2 / (40 * self.problem.rows.n_rows)
-        return self.share * (1 + self.size / 30) + factorising
+        return self.share * (1.5 + self.size / 30) + factorising
 
     def pays(self, pace: float, wanted: float) -> bool:
         """Whether rebuilding beats going on, when each pass multiplies the decrement by `pace`."""

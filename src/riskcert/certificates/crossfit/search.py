@@ -38,7 +38,7 @@ class Budget(NamedTuple):
         cost = n * (gram + (400 if cells else 60 * k)) + side**3 / 4 + 1e6
         usual = int(np.clip(5e8 / cost, 2, 200))
         # A second and a half on a small table, and ten on a large one, where the alternative is no guarantee.
-        most = int(np.clip((1.5e9 + min(8.5e9, n * cost / 1500)) / cost, 12, 300))
+        most = int(np.clip((1.5e9 + min(8.5e9, n * cost / 1500)) / cost, 12 if side <= 1000 else 4, 300))
         return cls(usual, max(usual, most), cells, side <= 300)
 
 
