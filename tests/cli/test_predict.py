@@ -26,7 +26,7 @@ def test_probabilities_are_scikit_learns_inside_their_limits(run, loans):
     probability = found["probability"].to_numpy()
     assert probability == pytest.approx(peer.predict_proba(X)[:, 1], abs=1e-5)
     assert found["loan"].equals(loans["loan"])
-    assert ((found["prediction"] == "yes") == (probability > 0.6)).all()
+    assert ((found["prediction"] == "yes").to_numpy() == (probability > 0.6)).all()
     order = found.select(
         "guaranteed_low", "estimated_low", "probability", "estimated_high", "guaranteed_high"
     )
@@ -40,7 +40,9 @@ def test_each_of_several_classes_has_its_columns(run):
     run("certify owed.csv --target city --alpha 0.1 --out saved")
     found = table(run("predict saved owed.csv"))
     each = found.select(f"probability[{city}]" for city in ("Lima", "Oslo", "Pune")).to_numpy()
-    assert each.sum(axis=1) == pytest.approx(1) and (found["probability"] == each.max(axis=1)).all()
+    assert (
+        each.sum(axis=1) == pytest.approx(1) and (found["probability"].to_numpy() == each.max(axis=1)).all()
+    )
     with pytest.raises(InputError, match="--threshold"):
         run("predict saved owed.csv --threshold 0.5")
 

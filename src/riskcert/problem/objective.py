@@ -52,7 +52,7 @@ class Problem:
         return self.alpha * self.penalised
 
     def on(self, rows: Rows) -> "Problem":
-        return replace(self, rows=rows)
+        return self if rows is self.rows else replace(self, rows=rows)
 
     def penalty(self, params: Floats) -> float:
         return self.alpha / 2 * float(np.vdot(params, params * self.penalised))

@@ -26,6 +26,11 @@ class _Point(NamedTuple):
     gradient: Floats
 
 
+def _one_step(problem: Problem) -> bool:
+    """For a quadratic loss and few columns, the exact Hessian costs less than the passes that it saves."""
+    return problem.loss.kinks == () and problem.rows.width <= 64
+
+
 class _Preconditioner:
     """An approximate Hessian, rebuilt from more rows whenever that is cheaper than slow progress."""
 
@@ -35,6 +40,8 @@ class _Preconditioner:
         self.rows_wanted = (
             max(40 * self.size, 4000, problem.rows.n_rows / 8) if self.size < 200 else 6 * self.size
         )
+        if _one_step(problem):
+            self.rows_wanted = problem.rows.n_rows
         self.diagonal = problem.wide or (problem.rows.sparse and self.size > 300)
         self.single_precision = self.size >= 32 and problem.rows.n_rows > 2000
         self.damping = 0.0
@@ -63,8 +70,10 @@ class _Preconditioner:
             self.hessian = DiagonalHessian.at(self.problem, params, self.damping)
             return
         rows = self.problem.rows.sample(self.share)
-        sample = self.problem.on(rows) if rows.total_weight > 0 else self.problem
-        self.coordinates = self.coordinates or Coordinates.of(sample)
+        sample = self.problem.on(rows if rows.total_weight > 0 else self.problem.rows)
+        if self.coordinates is None:
+            few = rows.sample(20_000 / max(1, rows.n_rows))
+            self.coordinates = Coordinates.of(self.problem.on(few) if few.total_weight > 0 else self.problem)
         dtype = np.float32 if self.single_precision else np.float64
         self.hessian = DenseHessian.at(sample, params, self.coordinates, self.damping, dtype)
         if self.single_precision and (self.hessian.ridge or not self.hessian.least_pivot > 1e-5):
@@ -166,7 +175,7 @@ def _descend(problem: Problem, params: Floats, tolerance: float, relative: float
 def _first_guess(problem: Problem) -> Floats:
     """The fit to a sample of the rows when they are many; else a constant."""
     params, rows = np.zeros(problem.shape), problem.rows
-    if rows.n_rows * _WARM_START_SHARE >= max(1500, 20 * params.size):
+    if rows.n_rows * _WARM_START_SHARE >= max(1500, 20 * params.size) and not _one_step(problem):
         sample = problem.on(rows.sample(_WARM_START_SHARE))
         if sample.rows.total_weight > 0:
             sampling_error = params.size / sample.rows.n_rows
