@@ -16,11 +16,19 @@ from riskcert.rows.keys import uniform_key
 
 @kernel
 def _draw(
-    sequence: int, first: int, members: Integers, edges: Floats, guide: Integers, out: Integers
+    sequence: int,
+    first: int,
+    members: Integers,
+    every_row: bool,
+    edges: Floats,
+    guide: Integers,
+    out: Integers,
 ) -> None:
     if not len(edges):
         for i in range(len(out)):
-            out[i] = members[np.uint64(uniform_key(sequence, first + i) * len(members))]
+            out[i] = np.int64(uniform_key(sequence, first + i) * len(members))
+        for i in range(0 if every_row else len(out)):
+            out[i] = members[np.uint64(out[i])]
         return
     for i in range(len(out)):
         key = uniform_key(sequence, first + i)
@@ -35,6 +43,7 @@ class Sampler:
 
     def __init__(self, members: Integers, weights: Floats | None = None) -> None:
         self._members = np.require(members, np.int64, ("C", "W"))
+        self._every_row = np.array_equal(members, np.arange(len(members)))
         self._edges: Floats = np.empty(0)
         self._guide: Integers = np.empty(0, np.int64)
         if weights is not None and weights.min() < weights.max():
@@ -46,7 +55,7 @@ class Sampler:
 
     def fill(self, sequence: int, first: int, out: Integers) -> None:
         """Draws number `first` and onward."""
-        _draw(sequence, first, self._members, self._edges, self._guide, out)
+        _draw(sequence, first, self._members, self._every_row, self._edges, self._guide, out)
 
 
 def require_memory(rows: Rows) -> MemoryRows:
