@@ -2,6 +2,7 @@
 
 import sys
 import tracemalloc
+import warnings
 from functools import partial
 
 import numpy as np
@@ -62,6 +63,7 @@ def descent(n, d, steps=200):
         for _ in range(steps):
             w -= step * (ALPHA * w - X.T @ (signs / (1 + np.exp(signs * (X @ w)))) / n)
 
+    warnings.simplefilter("ignore")  # So few steps do not converge.
     ours = LinearClassifier(alpha=ALPHA, solver="pgd", n_steps=steps)
     return (
         f"PGD, {steps} steps",

@@ -78,7 +78,8 @@ class _LinearEstimator(BaseEstimator):  # type: ignore[misc]
 
     def linear_model(self) -> LinearModel:
         """The fitted model and its objective, with `coef_` and `intercept_` as they stand now."""
-        check_is_fitted(self)
+        if not hasattr(self, "model_"):
+            check_is_fitted(self)
         parts = [np.atleast_2d(self.coef_), np.reshape(self.intercept_, (-1, 1))][
             : 1 + self.model_.fit_intercept
         ]
@@ -90,7 +91,8 @@ class _LinearEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any) -> Floats:
         model = self.linear_model()
-        return model.scores(X if is_chunked(X) else validate_data(self, X, reset=False, **_MATRIX))
+        ready = _plain(X, 2) and X.shape[1] == model.n_features and not model.feature_names
+        return model.scores(X if ready or is_chunked(X) else validate_data(self, X, reset=False, **_MATRIX))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -292,12 +292,13 @@ def make_rows(
     return rows
 
 
-def unlabelled_rows(X: Any, *, intercept: bool, n_scores: int) -> Rows:
-    """Checked rows to predict for."""
+def unlabelled_rows(X: Any, *, intercept: bool, n_scores: int, scan: bool = True) -> Rows:
+    """Rows to predict for. Without `scan`, finding NaN in a matrix in memory is left to the caller."""
     matrix = as_matrix(X)
     if not (is_chunked(matrix) and matrix.shape[0]):
         matrix = _loaded_matrix(matrix)
-        _refuse_non_finite("X", matrix, 0)
+        if scan:
+            _refuse_non_finite("X", matrix, 0)
         return MemoryRows.of(matrix, np.zeros(matrix.shape[0]), intercept=intercept, n_scores=n_scores)
 
     def build(start: int, part: Any) -> Block:

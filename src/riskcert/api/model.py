@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.api.inputs import as_matrix, check_number, make_rows, map_rows, unlabelled_rows
+from riskcert.api.inputs import (
+    as_matrix,
+    check_number,
+    make_rows,
+    map_rows,
+    refuse_non_finite,
+    unlabelled_rows,
+)
 from riskcert.arrays import Floats
 from riskcert.errors import InputError
 from riskcert.losses import HUBER_THRESHOLD, Loss, choose_loss
@@ -127,8 +134,12 @@ class LinearModel:
         params, intercept, k = self.params, self.fit_intercept, len(self.params)
 
         def score(matrix: Any) -> Floats:
-            rows = unlabelled_rows(matrix, intercept=intercept, n_scores=k)
-            return user_shape(rows.gather(lambda block: block.scores(params)))
+            rows = unlabelled_rows(matrix, intercept=intercept, n_scores=k, scan=False)
+            found = rows.gather(lambda block: block.scores(params))
+            # Any NaN or infinity in a row shows in its score, which spares a pass over X.
+            if not np.isfinite(found).all():
+                refuse_non_finite("X", as_matrix(matrix))
+            return user_shape(found)
 
         scores: Floats = map_rows(score, self.features(X), () if k == 1 else (k,), float)
         return scores
@@ -180,6 +191,9 @@ def class_probabilities(scores: Floats) -> Floats:
 
 
 def _normalise(scores: Floats) -> Floats:
-    scores = np.column_stack([np.zeros(len(scores)), scores]) if scores.ndim == 1 else scores
+    if scores.ndim == 1:
+        with np.errstate(over="ignore", divide="ignore"):
+            against = np.exp(-scores)
+            return np.stack([1 / (1 + 1 / against), 1 / (1 + against)], axis=1)
     odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
