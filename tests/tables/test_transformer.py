@@ -110,7 +110,7 @@ def test_awkward_columns_keep_the_radius_small_and_their_signal():
     pilot, scored = FITTED.pilot_rows_[0], np.setdiff1d(np.arange(2000), FITTED.pilot_rows_)[0]
     frame = pl.DataFrame(
         {
-            "typo": pl.Series(signal).clone().scatter(pilot, 1e12),
+            "typo": pl.Series(signal.copy()).scatter(pilot, 1e12),
             "constant": np.full(2000, 5.0),
             "sparse": pl.Series([None] * 2000, dtype=pl.Float64).scatter(scored, 1e9),
             **{f"rare{at}": generator.random(2000) < 0.01 for at in range(20)},
