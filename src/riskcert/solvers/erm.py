@@ -43,7 +43,7 @@ class _Preconditioner:
         if _one_step(problem):
             self.rows_wanted = problem.rows.n_rows
         self.diagonal = problem.wide or (problem.rows.sparse and self.size > 300)
-        self.single_precision = self.size >= 32 and problem.rows.n_rows > 2000
+        self.single_precision = self.size >= 32 and problem.rows.n_rows > 2000 and not _one_step(problem)
         self.damping = 0.0
         self.coordinates: Coordinates | None = None
         self.hessian: DenseHessian | DiagonalHessian

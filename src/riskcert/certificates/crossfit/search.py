@@ -17,6 +17,8 @@ from riskcert.certificates.crossfit.shells import Expansion, Quadratic
 from riskcert.problem import Problem
 
 _FIRST_SHELL, _SHELL_RATIO = 2.0, 3.0
+# Geometric edges tie exactly. Rounding must not break those ties, or results would depend on the blocks.
+_TIE = 1 + 1e-6
 _TILTS = (0.0, -0.3, -1.0, -3.0, 0.1, 0.3, 0.6, 1.2)
 
 
@@ -60,7 +62,9 @@ class _Cell:
 
 
 def _cut(edges: Floats, low: float, high: float, first: int, last: int) -> int:
-    return int(np.clip(np.searchsorted(edges, max(math.sqrt(low * high), high / 3)), first + 1, last - 1))
+    return int(
+        np.clip(np.searchsorted(edges, max(math.sqrt(low * high), high / 3) / _TIE), first + 1, last - 1)
+    )
 
 
 class Search:
@@ -142,7 +146,7 @@ class Search:
         rho_ratio = far / near if cell.j1 - cell.j0 > 1 else 1.0
         if max(r_ratio, rho_ratio) <= finest:
             return False
-        if r_ratio >= rho_ratio:
+        if r_ratio * _TIE >= rho_ratio:
             cut = _cut(r, inner, outer, cell.i0, cell.i1)
             self._add(_Cell(cell.i0, cut, cell.j0, cell.j1))
             self._add(_Cell(cut, cell.i1, cell.j0, cell.j1))
