@@ -122,8 +122,8 @@ class LinearClassifier(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
     def __init__(
         self, loss: str | Loss = "logistic", *, alpha: float | str = 1e-3, fit_intercept: bool = True,
         penalize_intercept: bool = False, solver: str = "erm", max_norm: float | None = None,
-        n_steps: int | None = None, random_state: Any = 0, class_weight: Mapping[Any,
-        float] | str | None = None,
+        n_steps: int | None = None, random_state: Any = 0,
+        class_weight: Mapping[Any, float] | str | None = None,
         schedule: str = "harmonic", t0: float | None = None, eta1: float | None = None, theta: float = 0.5,
         average: bool = False, trace: bool = False,
     ) -> None:  # fmt: skip

@@ -61,7 +61,7 @@ def _obstacle(model: LinearModel, sample: Sample, held_out: bool) -> str | None:
             f"{model.seen_rows[0].upper()}{model.seen_rows[1:].rstrip('.')}, so the training rows cannot certify "
             "the model. Pass rows that it has never seen, with held_out=True."
         )
-    if not sample.scored_units or not sample.domain.max_weight > 0 or not sample.scored().total_weight > 0:
+    if not sample.scored_units or not sample.domain.max_weight > 0 or not sample.scored.total_weight > 0:
         return (
             "No row with a weight is left to score once the pilot and the extremes are set aside. Add rows."
         )
@@ -83,7 +83,7 @@ def _by_stability(model: LinearModel, problem: Problem, sample: Sample, claim: C
         reason = "The paper's theorems know no weights or groups. Use the default method."
         return Proof(math.inf, sample.domain, sample.scored_units, reason)
     steps = model.solution.steps if model.solution else 0
-    scored = problem.on(sample.scored())
+    scored = problem.on(sample.scored)
     return prove_by_stability(scored, model.params, sample.domain, claim.delta, model.solver, steps)
 
 
@@ -178,8 +178,7 @@ def certify(
             proof = prove(problem.on(sample.rows), sample, claim)
         if fitted.alpha_tracks_weight and proof.excess_risk < math.inf:
             # The proved penalty is a constant over the covered population's mean weight; report its estimate.
-            strength = alpha * problem.rows.total_weight / sample.all_units
-            alpha = strength * sample.scored_units / sample.scored().total_weight
+            alpha = sample.scored_alpha(alpha)
         source = "held-out" if held_out else "training"
         quality = proof.quality or measure_quality(
             problem.rows, fitted.loss, lambda block: block.scores(params), source

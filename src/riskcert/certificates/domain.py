@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,8 +47,17 @@ class Sample:
     def scored_units(self) -> int:
         return sum(self.fold_units)
 
+    @cached_property
     def scored(self) -> Rows:
         return self.rows.derive(lambda block: block.select(block.columns["role"] != UNSCORED))
+
+    def strength(self, alpha: float) -> float:
+        """The constant that a library which sums its loss fixed in advance: alpha times a unit's mean weight."""
+        return alpha * self.rows.total_weight / self.all_units
+
+    def scored_alpha(self, alpha: float) -> float:
+        """That constant over the mean weight of the scored units."""
+        return self.strength(alpha) * self.scored_units / self.scored.total_weight
 
 
 def _largest(values: Floats, units: Integers, keys: int) -> _Extreme:

@@ -123,9 +123,6 @@ class TapeMatrix:
         part.has_canonical_format = True
         return part
 
-    def tocsr(self) -> Any:
-        return self[:]
-
     def parts(self) -> Iterator[Any]:
         """The rows in order, as CSR matrices of a modest size."""
         return (self[first : first + _PART_ROWS] for first in range(0, self.shape[0], _PART_ROWS))

@@ -66,20 +66,19 @@ def _weight_ratios(claim: Claim, fill: float, units: int) -> tuple[float, float]
 
 def prepare(problem: Problem, sample: Sample, claim: Claim) -> tuple[Expansion, tuple[float, float]]:
     """The probability step: the bets, the rows ready for the search, and the limits on the mean weight."""
-    scored = problem.on(replace(sample, rows=problem.rows).scored())
+    scored = problem.on(sample.scored)
     domain, units = sample.domain, sample.scored_units
     weight, reach = scored.rows.total_weight, Reach(scored, domain)
     ratios = _weight_ratios(claim, weight / (units * domain.max_weight), units)
     alphas = tuple(sorted({problem.alpha * ratio for ratio in ratios}))
-    strength = None
-    if claim.alpha_tracks_weight:
-        strength = claim.fold_alpha * problem.rows.total_weight / sample.all_units
-        alphas = (strength * units / weight,) if problem.alpha == claim.fold_alpha else alphas
+    if claim.alpha_tracks_weight and problem.alpha == claim.fold_alpha:
+        alphas = (sample.scored_alpha(problem.alpha),)
     spent = _TRANSFER_SHARE * (not claim.held_out) + _WEIGHT_SHARE * claim.weighted + _INTERCEPT_SHARE
     delta = claim.delta * (1 - spent)
     if claim.held_out:
         folds = held_out_fold(claim.params, reach)
     else:
+        strength = sample.strength(claim.fold_alpha) if claim.alpha_tracks_weight else None
         folds = cross_fit(replace(problem, alpha=claim.fold_alpha), sample, reach, delta, strength)
     bets = Bets(folds, reach, ladder_anchor(reach), weight / domain.max_weight, delta)
     centre = claim.centre
@@ -98,6 +97,8 @@ def prove(problem: Problem, sample: Sample, claim: Claim) -> Proof:
     units, width = sample.scored_units, problem.rows.width
     narrowed = narrow(problem, np.abs(claim.params) + np.abs(claim.centre))
     claim = replace(claim, params=narrowed.shrink(claim.params), centre=narrowed.shrink(claim.centre))
+    if narrowed.kept is not None:
+        sample = replace(sample, rows=narrowed.problem.rows)
     expansion, ratios = prepare(narrowed.problem, sample, claim)
     reach, geometry = expansion.bets.reach, expansion.geometry
 
